@@ -3,11 +3,27 @@
 from typing import Any
 
 from dpc_dask.readers import memory
-from dpc_dask.readers.fields import MAX_COLUMNS
+from dpc_dask.readers.description import Description, describe
+from dpc_dask.readers.fields import MAX_COLUMNS, Field
+from dpc_dask.readers.matrix import Matrix, open_matrix, wrap_matrix
 from dpc_dask.readers.source import Batch, Part, Selection, Source
 from dpc_dask.readers.stored import open_source
 
-__all__ = ["MAX_COLUMNS", "Batch", "Part", "Selection", "Source", "open_source", "wrap"]
+__all__ = [
+    "MAX_COLUMNS",
+    "Batch",
+    "Description",
+    "Field",
+    "Matrix",
+    "Part",
+    "Selection",
+    "Source",
+    "describe",
+    "open_matrix",
+    "open_source",
+    "wrap",
+    "wrap_matrix",
+]
 
 
 def wrap(

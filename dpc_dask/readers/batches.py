@@ -41,7 +41,7 @@ def make_batch(choice: Choice, values: Mapping[str, np.ndarray]) -> Batch:
 
 def as_floats(values: np.ndarray) -> np.ndarray:
     if isinstance(values, np.ma.MaskedArray):
-        values = values.astype(np.float64).filled(np.nan)
+        values = np.ma.filled(values.astype(np.float64), np.nan)
     return np.ascontiguousarray(values, dtype=np.float64)
 
 

@@ -57,8 +57,12 @@ class Choice:
     roles: dict[str, Field]  # keyed by those of ROLES that are given
 
     @property
+    def fields(self) -> list[Field]:
+        return list(dict.fromkeys((*self.coordinates, *self.roles.values())))
+
+    @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys(field.name for field in (*self.coordinates, *self.roles.values())))
+        return [field.name for field in self.fields]
 
     @property
     def columns(self) -> tuple[str, ...]:

@@ -1,8 +1,9 @@
 """Data handed over in Python: NumPy, Zarr and Dask arrays, and data frames."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from dpc_dask.errors import InputError
 from dpc_dask.readers import fields
 from dpc_dask.readers.arrays import Array, Picked, Read, Region, array_source, pick, pick_array
-from dpc_dask.readers.source import Batch, Selection, Source
+from dpc_dask.readers.source import Selection, Source
 
 PLACE = "the data"
 
@@ -46,12 +47,9 @@ def as_array(data: Any, name: str) -> Array:
         raise InputError(
             f"The rows of `{name}` differ in length. Give each the same number of values."
         ) from None
-    if values.dtype.kind == "O" and all(
-        item is None or isinstance(item, int | float) for item in values.flat
-    ):
-        values = np.ma.masked_array(
-            np.where(np.equal(values, np.array(None)), 0, values).tolist(), np.equal(values, np.array(None))
-        )
+    if values.dtype.kind == "O" and all(item is None or isinstance(item, Real) for item in values.flat):
+        missing = np.equal(values, np.array(None))
+        values = np.ma.masked_array(np.where(missing, 0, values).tolist(), missing)
     return Array(name, values.shape, fields.kind_of(values.dtype), partial(_plan_slice, values))
 
 
@@ -95,7 +93,9 @@ def wrap(data: Any, selection: Selection, batch_bytes: int, given: Mapping[str, 
     if library_of(data) != "zarr":
         fields.refuse_settings(selection, ["missing_chunks"], f"{PLACE} is not a Zarr array")
     if library_of(data) == "dask":
-        return _wrap_dask(data, selection, batch_bytes, given)
+        from dpc_dask.readers.dask_collections import wrap_dask
+
+        return wrap_dask(data, selection, batch_bytes, given)
     picked = pick_data(data, selection, given)
     if library_of(data) == "zarr" and selection.missing_chunks == "error":
         from dpc_dask.readers import zarr_stores
@@ -103,69 +103,3 @@ def wrap(data: Any, selection: Selection, batch_bytes: int, given: Mapping[str, 
         own = [array for array in picked.arrays.values() if array.name.removesuffix("=") not in given]
         zarr_stores.check_chunks(data, [member for array in own for member in array.stored_in], PLACE)
     return array_source(picked, batch_bytes, PLACE)
-
-
-def _wrap_dask(data: Any, selection: Selection, batch_bytes: int, given: Mapping[str, Any]) -> Source:
-    import dask
-
-    if not is_frame(data) and hasattr(data, "to_dask_array"):
-        data = data.to_dask_array()
-    if is_frame(data):
-        heights, sample = [np.nan] * data.npartitions, data._meta
-    else:
-        if np.isnan(data.shape[1:]).any():
-            data = data.copy().compute_chunk_sizes()
-        heights = list(data.chunks[0]) if data.ndim else []
-        sample = np.empty((0, *data.shape[1:])[: data.ndim], data.dtype)
-    columns = pick_data(sample, selection, {}).columns
-    if given and np.isnan(heights).any():  # the arrays must be cut where the blocks end
-        heights = list(data.map_partitions(len).compute()) if is_frame(data) else None
-        heights = heights or list(data.copy().compute_chunk_sizes().chunks[0])
-    blocks = data.to_delayed() if is_frame(data) else data.to_delayed().reshape(len(heights), -1).tolist()
-    pieces = {role: _cut(values, role, heights) for role, values in given.items()}
-    make_part = dask.delayed(partial(_block_part, selection, batch_bytes))
-    parts = [
-        make_part(block, {role: cuts[place] for role, cuts in pieces.items()})
-        for place, block in enumerate(blocks)
-    ]
-    exact = not np.isnan(heights).any()
-    # Dask aims at blocks of about this size, which is all that we know of unknown ones.
-    heights = [2**27 // (8 * len(columns)) if np.isnan(height) else int(height) for height in heights]
-    width = sample.shape[1] if sample.ndim == 2 else 1
-    return Source(columns, parts, sum(heights), exact, decode_bytes=8 * width * max(heights))
-
-
-def _cut(values: Any, role: str, heights: list[Any]) -> list[Any]:
-    import dask.array
-
-    lazy = library_of(values) == "dask"
-    if lazy and hasattr(values, "to_dask_array"):
-        values = values.to_dask_array(lengths=True)
-    elif lazy and np.isnan(values.shape).any():
-        values = values.copy().compute_chunk_sizes()
-    array = None if lazy else as_array(values, f"{role}=")
-    shape = values.shape if array is None else array.shape
-    if shape != (sum(heights),):
-        raise InputError(
-            f"`{role}` has shape {shape}, but {PLACE} has {sum(heights):,} rows. Give one value a row."
-        )
-    if array is None:
-        return list(values.rechunk((tuple(heights),)).to_delayed())
-    ends = np.cumsum(heights)
-    reads = [array.plan((slice(end - height, end),)) for end, height in zip(ends, heights, strict=True)]
-    return [dask.delayed(read)() for read in reads]
-
-
-def _block_part(selection: Selection, batch_bytes: int, block: Any, given: Mapping[str, Any]) -> Any:
-    if isinstance(block, list):  # a row of a Dask array's blocks
-        join = np.ma.hstack if isinstance(block[0], np.ma.MaskedArray) else np.hstack
-        block = block[0] if len(block) == 1 else join(block)
-    return partial(_block_batches, block, selection, batch_bytes, given)
-
-
-def _block_batches(
-    block: Any, selection: Selection, batch_bytes: int, given: Mapping[str, Any]
-) -> Iterator[Batch]:
-    if len(block):
-        for part in array_source(pick_data(block, selection, given), batch_bytes, PLACE).parts:
-            yield from part()

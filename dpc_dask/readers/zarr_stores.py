@@ -3,6 +3,7 @@
 import itertools
 import math
 from collections.abc import Iterable, Mapping
+from operator import getitem
 from typing import Any
 
 import zarr
@@ -37,7 +38,7 @@ def as_array(stored: Any, name: str) -> Array:
         name or "points",
         stored.shape,
         kind_of(stored.dtype),
-        planned(zarr.Array.__getitem__, stored),
+        planned(getitem, stored),
         chunk_rows=max(1, stored.chunks[0]) if stored.shape else 1,
         is_index=list(dimensions or ()) == [stored.basename],
         stored_in=(name,),
@@ -58,9 +59,9 @@ def check_chunks(node: Any, members: Iterable[str], place: str) -> None:
         if absent:
             raise InputError(
                 f"{f'{place}/{member}'.rstrip('/')} lacks some of its {math.prod(grid):,} chunks: "
-                f"{', '.join(absent[:5])}{' and more' if absent[5:] else ''}. If the copy is incomplete, copy "
-                f"it again. If they were left out because they hold only the fill value ({stored.fill_value}), "
-                "set input.missing_chunks: fill."
+                f"{', '.join(absent[:5])}{' and more' if absent[5:] else ''}. If this is a partial copy, "
+                "copy it again. If they were left out because they hold only the fill value "
+                f"({stored.fill_value}), set input.missing_chunks: fill."
             )
 
 
