@@ -99,6 +99,12 @@ def pick(contents: Array | Mapping[str, Array], selection: Selection, place: str
         return pick_array(contents, selection, place, {})
     members = [array.field for array in contents.values()]
     if selection.array is None:
+        by_position = any(isinstance(key, int) for key in selection.columns or ())
+        if by_position and any(field.width for field in members):
+            raise InputError(
+                f"input.columns gives positions, so name their array with input.array. {place} holds: "
+                f"{fields.listing(members)}."
+            )
         choice = fields.choose(members, selection, place)
         return Picked(choice, {name: contents[name] for name in choice.names})
     name = selection.array.strip("/")

@@ -71,18 +71,23 @@ def list_files(origin: str, folder: str = "") -> list[File]:
         if system.isfile(path):
             found = {path: system.info(path)}
         elif glob.has_magic(path) and not system.exists(path):
-            found = system.glob(path, detail=True)
-            for match in [name for name, info in found.items() if info["type"] == "directory"]:
-                found |= system.find(match, detail=True)
+            found = _expanded(system, system.glob(path, detail=True))
         else:
-            found = system.find(f"{path}/{folder}".rstrip("/"), detail=True)
-        # A listing describes a link itself, but what is read is its target.
-        found = {name: system.info(name) if info.get("islink") else info for name, info in found.items()}
+            found = _expanded(system, system.find(f"{path}/{folder}".rstrip("/"), detail=True))
     return [
         File(origin, name, info["size"], repr([info.get(key) for key in _VERSION_KEYS]))
         for name, info in sorted(found.items(), key=lambda item: _natural_order(item[0]))
-        if info["type"] != "directory"
     ]
+
+
+def _expanded(system: Any, entries: dict[str, Any]) -> dict[str, Any]:
+    """Replaces folders by their files, and describes a link by its target, which is what gets read."""
+    files: dict[str, Any] = {}
+    for name, entry in entries.items():
+        info = system.info(name) if entry.get("islink") else entry
+        is_folder = info["type"] == "directory"
+        files |= _expanded(system, system.find(name, detail=True)) if is_folder else {name: info}
+    return files
 
 
 def _natural_order(name: str) -> tuple[list[Any], str]:

@@ -70,10 +70,10 @@ def unpacked(array: Array, attributes: Mapping[str, Any]) -> Array:
         return array
     marks = [attributes.get(key) for key in ("_FillValue", "missing_value")]
     # JSON has no NaN, so xarray writes a float's mark to Zarr v3 as base64.
-    marks = [
-        np.frombuffer(base64.b64decode(mark), "<f8") if isinstance(mark, str) else mark for mark in marks
-    ]
-    missing = [value for mark in marks if mark is not None for value in np.ravel(mark) if value == value]
+    if isinstance(marks[0], str) and marks[0].endswith("="):
+        marks[0] = np.frombuffer(base64.b64decode(marks[0]), "<f8")
+    numbers = [mark for mark in marks if not isinstance(mark, str | bytes | None)]
+    missing = [value for mark in numbers for value in np.ravel(mark) if value == value]
     if missing:
         array = array.then(partial(_mask, missing), array.kind)
     if array.kind == "integer" and attributes.get("_Unsigned") == "true":

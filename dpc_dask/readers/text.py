@@ -58,15 +58,16 @@ def _inspect(file: File) -> _Table:
     return _Table(file, encoding, layout, rows, whole, len(preamble) if can_cut else None)
 
 
-def _inspect_all(files: Sequence[File]) -> list[_Table]:
-    return [_inspect(file) for file in [file for file in files if file.size] or files[:1]]
+def _inspect_all(files: Sequence[File]) -> Iterator[_Table]:
+    return map(_inspect, [file for file in files if file.size] or files[:1])
 
 
 def outline(files: Sequence[File]) -> tuple[list[Field], int, bool]:
     """The columns, the row count, and whether that count is exact."""
-    tables = _inspect_all(files)
-    exact = all(table.exact_rows for table in tables)
-    return list(tables[0].layout.fields), sum(table.rows for table in tables), exact
+    fields, rows, exact = zip(
+        *((table.layout.fields, table.rows, table.exact_rows) for table in _inspect_all(files)), strict=True
+    )
+    return list(fields[0]), sum(rows), all(exact)
 
 
 def _choose(table: _Table, selection: Selection) -> Choice:
@@ -99,8 +100,7 @@ def _role_kind(role: str, cells: Sequence[str]) -> Kind:
 
 def open_table(files: Sequence[File], selection: Selection, batch_bytes: int) -> Source:
     tables, choices = [], []
-    for file in [file for file in files if file.size] or files[:1]:
-        table = _inspect(file)
+    for table in _inspect_all(files):
         choices.append(_choose(table, selection))
         tables.append(replace(table, layout=replace(table.layout, rows=())))  # heads would add up
     text_roles = {role for choice in choices for role, field in choice.roles.items() if field.kind == "text"}
@@ -110,7 +110,6 @@ def open_table(files: Sequence[File], selection: Selection, batch_bytes: int) ->
     for table, choice in zip(tables, choices, strict=True):
         check_alike(choices[0], choice, tables[0].file, table.file)
         parts += _parts(table, choice, batch_bytes)
-    # Even a counted head may hold faulty rows, but then reading it fails.
     rows, exact = sum(table.rows for table in tables), all(table.exact_rows for table in tables)
     return Source(choices[0].columns, parts, rows, exact, decode_bytes=5 * batch_bytes)
 
@@ -139,9 +138,13 @@ def _read_range(file: File, encoding: str, span: slice, parser: Parser) -> Itera
             block = stream.read(max(0, span.stop - start))
             if block and not block.endswith(b"\n"):
                 block += stream.readline()
+            is_last = stream.tell() == file.size
         if not block.isascii():
             block = block.decode(encoding).encode()
-        yield from parser.batches(block, partial(_count_lines, file, start))
+        lines_before = partial(_count_lines, file, start)
+        yield from parser.batches(block, lines_before)
+        if is_last:
+            parser.refuse_total(block, lines_before)
 
 
 def _count_lines(file: File, stop: int) -> int:
@@ -155,11 +158,12 @@ def _read_stream(
     with reading(str(file)), io.TextIOWrapper(file.open(), encoding) as stream:
         for _ in range(first_line):
             stream.readline()
-        lines = first_line
+        lines, last = first_line, ""
         while block := stream.read(block_bytes) + stream.readline():
             block += _rest_of_quote(stream) if block.count('"') % 2 else ""
             yield from parser.batches(block.encode(), partial(int, lines))
-            lines += block.count("\n")
+            lines, last = lines + block.count("\n"), block
+        parser.refuse_total(last.encode(), partial(int, lines - last.count("\n")))
 
 
 def _rest_of_quote(stream: io.TextIOWrapper) -> str:

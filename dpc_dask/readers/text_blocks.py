@@ -44,6 +44,17 @@ class Parser:
         for span in spans(0, min(map(len, values.values()), default=0), self.batch_rows):
             yield make_batch(self.choice, {name: column[span] for name, column in values.items()})
 
+    def refuse_total(self, last_block: bytes, lines_before: Callable[[], int]) -> None:
+        """A spreadsheet's closing row of sums would pass for a point."""
+        above, _, line = last_block.rstrip(b" \t\r\n" + self.separator.encode()).rpartition(b"\n")
+        cells = next((row.cells for row in split_rows(line.decode(), self.separator)), [])
+        if re.fullmatch(r"(grand )?(total|sum)s?:?", next(filter(None, cells), ""), re.IGNORECASE):
+            number = lines_before() + last_block.count(b"\n", 0, len(above) + 1) + 1
+            raise InputError(
+                f"{self.place}, line {number} looks like a row of totals. Remove it or, if it is a point, "
+                "move it up."
+            )
+
     def _parse(self, block: bytes, lines_before: Callable[[], int]) -> dict[str, np.ndarray]:
         try:
             frame = self._frame(block)

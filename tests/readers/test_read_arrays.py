@@ -142,6 +142,28 @@ def test_shards_in_natural_order_and_their_fingerprint(tmp_path):
         read(tmp_path)
 
 
+def test_links_are_followed(tmp_path):
+    for folder in ("elsewhere", "data"):
+        (tmp_path / folder).mkdir()
+    np.save(tmp_path / "elsewhere/a.npy", POINTS)
+    (tmp_path / "data/1").symlink_to(tmp_path / "elsewhere")
+    (tmp_path / "data/2.npy").symlink_to(tmp_path / "elsewhere/a.npy")
+    (tmp_path / "latest").symlink_to(tmp_path / "data")
+    assert_array_equal(read(tmp_path / "latest").points, np.r_[POINTS, POINTS])
+
+
+def test_a_group_with_one_evident_array(tmp_path):
+    root = zarr.open_group(tmp_path, mode="w")
+    root.create_array("points", data=POINTS, chunks=(45, 3))
+    root.create_array("name", data=NAMES.astype(np.dtypes.StringDType()), chunks=(7,))
+    root.create_array("label", data=np.arange(100), chunks=(100,))
+    found = read(tmp_path, id="name", truth="label")
+    assert_array_equal(found.points, POINTS)
+    assert (found.id.tolist(), found.truth.tolist()) == (NAMES.tolist(), list(range(100)))
+    with pytest.raises(InputError, match=r"name their array with input\.array"):
+        read(tmp_path, columns=[0, 1])
+
+
 def test_zarr_fingerprint_covers_only_what_is_read(tmp_path):
     root = zarr.open_group(tmp_path, mode="w")
     points = root.create_array("points", data=POINTS)
