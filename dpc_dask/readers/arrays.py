@@ -141,14 +141,10 @@ def array_source(picked: Picked, batch_bytes: int, place: str) -> Source:
     widths = {name: region[0].stop - region[0].start if region else 1 for name, region in across.items()}
     batch_rows = rows_per_batch(batch_bytes, sum(widths[field.name] for field in picked.choice.coordinates))
     # Each array is read in whole chunks of its own, and parts follow the tallest chunks.
-    steps = {
-        name: array.chunk_rows * max(1, batch_rows // array.chunk_rows) for name, array in arrays.items()
-    }
-    part_rows = steps[max(arrays, key=lambda name: arrays[name].chunk_rows)]
-    steps = {
-        name: part_rows if array.chunk_rows == 1 and part_rows <= batch_rows else steps[name]
-        for name, array in arrays.items()
-    }
+    chunked = {name: array.chunk_rows for name, array in arrays.items() if array.chunk_rows > 1}
+    steps = {name: height * max(1, batch_rows // height) for name, height in chunked.items()}
+    part_rows = steps[max(chunked, key=chunked.__getitem__)] if chunked else batch_rows
+    steps = dict.fromkeys(arrays, min(part_rows, batch_rows)) | steps
     rows = max(lengths.values())
     parts = []
     for part in spans(0, rows, part_rows):
@@ -157,7 +153,6 @@ def array_source(picked: Picked, batch_bytes: int, place: str) -> Source:
             for name, array in arrays.items()
         }
         parts.append(partial(_read_part, picked.choice, reads, part, batch_rows, place))
-    chunked = [name for name, array in arrays.items() if array.chunk_rows > 1]
     # A chunk is held twice for a moment: as stored and as decoded.
     decode_bytes = sum(2 * 8 * widths[name] * min(steps[name], rows) for name in chunked)
     return Source(picked.columns, parts, rows, decode_bytes=decode_bytes)

@@ -14,6 +14,7 @@ import fsspec
 from dpc_dask.errors import DpcError, InputError
 
 COMPRESSIONS = {".gz": "gzip", ".bz2": "bz2", ".xz": "xz"}
+_READ_AHEAD_BYTES = 2**20  # the default for S3, 50 MB, would exceed a batch
 _VERSION_KEYS = ("size", "mtime", "created", "ETag", "etag", "LastModified", "last_modified", "generation")
 
 
@@ -60,7 +61,8 @@ class File:
         return (name.with_suffix("") if self.compression else name).suffix
 
     def open(self) -> IO[bytes]:
-        return fsspec.url_to_fs(self.origin)[0].open(self.path, "rb", compression=self.compression)
+        system = fsspec.url_to_fs(self.origin)[0]
+        return system.open(self.path, "rb", block_size=_READ_AHEAD_BYTES, compression=self.compression)
 
 
 def list_files(origin: str, folder: str = "") -> list[File]:

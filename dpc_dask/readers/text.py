@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import IO
 
 import charset_normalizer
 
@@ -35,7 +36,9 @@ class _Table:
 def _inspect(file: File) -> _Table:
     with reading(str(file)):
         with file.open() as stream:
-            head = stream.read(_HEAD_BYTES) + b"".join(stream.readline(_LINE_BYTES) for _ in range(4))
+            head = stream.read(_HEAD_BYTES)
+            if max(head.count(b"\n"), head.count(b"\r")) < 5:  # a wide table
+                head += stream.read(2 * _LINE_BYTES)
             whole = not stream.read(1)
         if not whole:
             end = max(head.rfind(b"\n"), head.rfind(b"\r"), 0) or len(head) - 1
@@ -131,20 +134,23 @@ def _read_range(file: File, encoding: str, span: slice, parser: Parser) -> Itera
     """The lines that start within `span`."""
     with reading(str(file)):
         with file.open() as stream:
-            if span.start:
-                stream.seek(span.start - 1)
-                stream.readline()
-            start = stream.tell()
-            block = stream.read(max(0, span.stop - start))
-            if block and not block.endswith(b"\n"):
-                block += stream.readline()
-            is_last = stream.tell() == file.size
+            start, stop = _line_start(stream, span.start), _line_start(stream, span.stop)
+            stream.seek(start)
+            block = stream.read(stop - start)
         if not block.isascii():
             block = block.decode(encoding).encode()
         lines_before = partial(_count_lines, file, start)
         yield from parser.batches(block, lines_before)
-        if is_last:
+        if stop == file.size:
             parser.refuse_total(block, lines_before)
+
+
+def _line_start(stream: IO[bytes], offset: int) -> int:
+    """Where the first line at or after `offset` starts."""
+    if not offset:
+        return 0
+    stream.seek(offset - 1)
+    return offset - 1 + len(stream.readline())
 
 
 def _count_lines(file: File, stop: int) -> int:

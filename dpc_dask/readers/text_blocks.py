@@ -68,7 +68,12 @@ class Parser:
             if not block.strip():
                 return {}
             frame = self._frame(block)
-        return {field.name: self._values(frame, field) for field in self.choice.fields}
+        names = [field.name for field in self.choice.fields if field.kind == "float"]
+        numbers = frame.iloc[:, [self.positions[name] for name in names]].to_numpy(np.float64)
+        labels = {
+            field.name: self._labels(frame, field) for field in self.choice.fields if field.kind != "float"
+        }
+        return dict(zip(names, numbers.T, strict=True)) | labels
 
     def _frame(self, block: bytes) -> Any:
         numbers = [self.positions[field.name] for field in self.choice.fields if field.kind == "float"]
@@ -83,7 +88,8 @@ class Parser:
             dtype=types,
             skipinitialspace=True,
             keep_default_na=False,
-            na_values=dict.fromkeys(numbers, MISSING),
+            # An id such as NA must stay text; one list for all columns is faster where there are many.
+            na_values=dict.fromkeys(numbers, MISSING) if len(numbers) < len(self.positions) else MISSING,
         )
         if frame.shape[1] != self.width:
             raise ValueError(f"a row has {frame.shape[1]} values, not {self.width}")
@@ -95,10 +101,8 @@ class Parser:
             return bool(np.isnan(last).any())
         return not last.astype(bool).all()
 
-    def _values(self, frame: Any, field: Field) -> np.ndarray:
+    def _labels(self, frame: Any, field: Field) -> np.ndarray:
         column = frame[self.positions[field.name]].to_numpy()
-        if field.kind == "float":
-            return column
         text = np.strings.strip(column.astype(StringDType()))
         if field.kind == "text":
             return text

@@ -116,27 +116,21 @@ def _mostly_numbers(cells: Sequence[str]) -> bool:
 
 
 def _first_data_row(rows: Sequence[Row], width: int, numeric: Sequence[int]) -> int:
-    def cells_of(row: Row) -> list[str]:
-        return (
-            []
-            if row.cells[0].startswith("#") and 0 in numeric
-            else [row.cells[i] for i in numeric if i < len(row.cells)]
-        )
+    def numeric_cells(row: Row) -> list[str]:
+        is_comment = row.cells[0].startswith("#") and 0 in numeric and row.cells[0] not in MISSING
+        return [] if is_comment else [row.cells[i] for i in numeric if i < len(row.cells)]
 
-    counts = [sum(map(is_number, cells_of(row))) if len(row.cells) == width else -1 for row in rows]
-    start = next((place for place, count in enumerate(counts) if count >= len(numeric) * 0.75), None)
-    start = (
-        next(place for place, count in enumerate(counts) if count == max(counts)) if start is None else start
-    )
-    # Faulty rows just above the first sound one are data too, and must not pass for a title.
-    while start:
-        cells = cells_of(rows[start - 1])
-        is_gap = len(rows[start - 1].cells) == width and cells and all(cell in MISSING for cell in cells)
-        if not (
-            any(map(_NEAR_NUMBER.fullmatch, cells))
-            or (is_gap and (any(cells) or _has_header(rows[: start - 1], width)))
-        ):
-            break
+    def is_faulty_data(place: int) -> bool:
+        cells = numeric_cells(rows[place])
+        if len(rows[place].cells) == width and cells and all(cell in MISSING for cell in cells):
+            return any(cells) or _has_header(rows[:place], width)  # else a title, padded with empty cells
+        return any(map(_NEAR_NUMBER.fullmatch, cells))
+
+    counts = [sum(map(is_number, numeric_cells(row))) if len(row.cells) == width else -1 for row in rows]
+    enough = min(max(counts), 0.75 * len(numeric))
+    start = next(place for place, count in enumerate(counts) if count >= enough)
+    # Faulty rows just above the first sound one must not pass for a title.
+    while start and is_faulty_data(start - 1):
         start -= 1
     return start
 
@@ -230,6 +224,7 @@ def _field(name: str, cells: Sequence[str], width: int) -> Field:
         and len(present) >= 10
         and len({int(cell) - i for i, cell in enumerate(present)}) == 1
     )
+    # Without a header, a first column that counts upwards is all that gives row numbers away.
     return Field(name, kind, is_index=padded or (counts and width > 1 and name == "0"))
 
 

@@ -50,6 +50,8 @@ def check_chunks(node: Any, members: Iterable[str], place: str) -> None:
     """Zarr reads an absent chunk as the fill value, so a half-made copy would pass for data."""
     for member in members:
         stored = node[member] if member else node
+        if member.endswith("/mask") and stored.dtype == bool:
+            continue  # AnnData stores no chunk of a nullable column's mask where nothing is missing
         grid = [
             -(-size // step) for size, step in zip(stored.shape, stored.shards or stored.chunks, strict=True)
         ]

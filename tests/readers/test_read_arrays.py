@@ -77,7 +77,10 @@ def write_anndata(root, put):
     put(root.create_group("obsm"), "X_pca", POINTS, (30, 2))
     put(root, "X", np.ones((100, 9)), (100, 9))
     obs = root.create_group("obs")
-    put(obs, "_index", NAMES, (64,))
+    index = obs.create_group("_index")
+    index.attrs["encoding-type"] = "nullable-string-array"
+    put(index, "values", NAMES, (64,))
+    put(index, "mask", np.zeros(100, bool), (64,))
     put(obs, "size", np.arange(1, 101), (9,))
     kind = obs.create_group("kind")
     kind.attrs["encoding-type"] = "categorical"
