@@ -1,0 +1,129 @@
+"""Kernels on plain (rows, columns) points: checks, hashes, equal rows and routing."""
+
+import numpy as np
+
+from dpc_dask.kernels.jit import inlined, kernel
+
+LARGEST_COORDINATE = 1e150  # beyond it, squared distances overflow
+
+
+def survey(points: np.ndarray, valid: np.ndarray) -> np.ndarray:
+    """Clear `valid` for rows with NaN, inf or a huge value. Gives the (2, columns) box of the others."""
+    box = np.repeat([[np.inf], [-np.inf]], points.shape[1], axis=1)
+    _survey(points, valid, box)
+    return box
+
+
+@kernel
+def _survey(points: np.ndarray, valid: np.ndarray, box: np.ndarray) -> None:
+    for row in range(len(points)):
+        usable = valid[row]
+        for column in range(points.shape[1]):
+            usable &= abs(points[row, column]) <= LARGEST_COORDINATE
+        valid[row] = usable
+        if usable:
+            for column in range(points.shape[1]):
+                if points[row, column] < box[0, column]:
+                    box[0, column] = points[row, column]
+                if points[row, column] > box[1, column]:
+                    box[1, column] = points[row, column]
+
+
+def hashes(points: np.ndarray) -> np.ndarray:
+    """A uniform uint64 for each position. It depends on the coordinates alone."""
+    out = np.empty(len(points), np.uint64)
+    _hashes(points.view(np.uint64), out)
+    return out
+
+
+@kernel
+def _hashes(bits: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(bits)):
+        mixed = np.uint64(0x9E3779B97F4A7C15)
+        for column in range(bits.shape[1]):
+            value = bits[row, column]
+            mixed = _mix(mixed ^ (value if value << np.uint64(1) else np.uint64(0)))  # -0.0 is 0.0
+        out[row] = _mix(mixed)
+
+
+@inlined
+def _mix(value: np.uint64) -> np.uint64:
+    value = (value ^ (value >> np.uint64(32))) * np.uint64(0xBF58476D1CE4E5B9)
+    return value ^ (value >> np.uint64(29))
+
+
+def fold(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
+    """The first row at each distinct position, and each row's index among those. None if all differ."""
+    hashed = hashes(points)
+    ordered = np.sort(hashed)  # a vectorised sort beats probing a table that misses the cache
+    if not (ordered[1:] == ordered[:-1]).any():
+        return None
+    table = np.full(1 << (2 * len(points)).bit_length(), -1, np.int32)
+    firsts, groups = np.empty(len(points), np.int64), np.empty(len(points), np.int32)
+    return firsts[: _fold(points, hashed, table, firsts, groups)], groups
+
+
+@kernel
+def _fold(
+    points: np.ndarray, hashed: np.ndarray, table: np.ndarray, firsts: np.ndarray, groups: np.ndarray
+) -> int:
+    count = 0
+    for row in range(len(points)):
+        slot = np.int64(hashed[row] >> np.uint64(20))
+        while True:
+            slot = (slot + 1) & (len(table) - 1)
+            if table[slot] < 0:
+                table[slot], firsts[count] = count, row
+                count += 1
+                break
+            other = firsts[table[slot]]
+            same = hashed[other] == hashed[row]
+            for column in range(points.shape[1] if same else 0):
+                same &= points[other, column] == points[row, column]
+            if same:
+                break
+        groups[row] = table[slot]
+    return count
+
+
+@kernel
+def route(
+    points: np.ndarray, columns: np.ndarray, cuts: np.ndarray, children: np.ndarray, out: np.ndarray
+) -> None:
+    """Each row's block in a tree of cuts, whose child -1 - b is block b."""
+    for row in range(len(points)):
+        node = 0
+        while node >= 0:
+            node = children[node, np.int64(points[row, columns[node]] >= cuts[node])]
+        out[row] = -1 - node
+
+
+def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The stable order that sorts keys in range(count), and the count + 1 bounds of their runs."""
+    bounds = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
+    order = np.empty(len(keys), np.int64)
+    _group(keys.astype(np.int64, copy=False), bounds.copy(), order)
+    return order, bounds
+
+
+@kernel
+def _group(keys: np.ndarray, next_place: np.ndarray, order: np.ndarray) -> None:
+    for row in range(len(keys)):
+        order[next_place[keys[row]]] = row
+        next_place[keys[row]] += 1
+
+
+def project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:
+    """points @ matrix. BLAS would give a row other last bits in another batch, and part its copies."""
+    out = np.zeros((len(points), matrix.shape[1]))
+    _project(points, matrix, out)
+    return out
+
+
+@kernel
+def _project(points: np.ndarray, matrix: np.ndarray, out: np.ndarray) -> None:
+    for row in range(len(points)):
+        for column in range(points.shape[1]):
+            value = points[row, column]
+            for target in range(matrix.shape[1]):
+                out[row, target] += value * matrix[column, target]

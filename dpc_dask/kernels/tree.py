@@ -1,0 +1,205 @@
+"""A block's k-d tree.
+
+Sites are stored in leaf order, in packets of sixteen with the columns apart. Every split falls
+between packets, so the tree needs no pointers: node n has the children 2n and 2n + 1.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from dpc_dask.kernels import lanes
+from dpc_dask.kernels.jit import inlined, kernel
+from dpc_dask.kernels.lanes import WIDTH
+
+_SPREAD_SAMPLE = 32
+
+
+class Tree(NamedTuple):
+    points: np.ndarray  # (packets, columns, WIDTH); the last packet is filled up with its last site
+    boxes: np.ndarray  # (nodes, 2, columns): lowest and highest coordinates; node 0 is unused
+    splits: np.ndarray  # (nodes / 2,) int32: the column that each inner node divides
+    sites: int
+    leaf_sites: int
+
+
+def leaf_sites_for(columns: int) -> int:
+    """Boxes prune less and cost more in many columns, so leaves grow."""
+    return WIDTH if columns <= 3 else 2 * WIDTH if columns <= 24 else 8 * WIDTH
+
+
+def _leaf_count(sites: int, leaf_sites: int) -> int:
+    return 1 << max(-(-sites // leaf_sites) - 1, 0).bit_length()
+
+
+def build(points: np.ndarray) -> tuple[Tree, np.ndarray]:
+    """The tree over (sites, columns) points, and the point that stands at each position."""
+    sites, columns = points.shape
+    order, splits = _arrange(points)
+    leaf_sites = leaf_sites_for(columns)
+    packed = pack(points, order)
+    boxes = _boxes(packed, sites, leaf_sites)
+    return Tree(packed, boxes, splits[: len(boxes) // 2], sites, leaf_sites), order
+
+
+def leaf_order(points: np.ndarray) -> np.ndarray:
+    """An order that puts near points in one packet, as searches like their queries."""
+    return _arrange(points)[0]
+
+
+def _arrange(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    order = np.arange(len(points))
+    splits = np.zeros(_leaf_count(len(points), WIDTH), np.int32)
+    _split_nodes(points, order, splits, np.empty(1, np.float32))
+    return order, splits
+
+
+def pack(points: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
+    """The rows `order` of (sites, columns) points, as packets."""
+    order = np.arange(len(points)) if order is None else order
+    packed = np.empty((-(-len(order) // WIDTH), points.shape[1], WIDTH))
+    _pack(np.ascontiguousarray(points), order, packed)
+    return packed
+
+
+def unpack(packed: np.ndarray, sites: np.ndarray) -> np.ndarray:
+    """The (sites, columns) coordinates of the sites at the given positions."""
+    return packed[sites // WIDTH, :, sites % WIDTH]
+
+
+def node_ranges(tree: Tree, values: np.ndarray) -> np.ndarray:
+    """(nodes, 2): the least and the greatest of a per-site value under each node."""
+    packed = pack(values.astype(np.float64, copy=False)[:, None])
+    return _boxes(packed, tree.sites, tree.leaf_sites)[:, :, 0]
+
+
+def node_sums(tree: Tree, values: np.ndarray) -> np.ndarray:
+    sums = np.zeros(len(tree.boxes))
+    level = len(sums) // 2
+    leaves = np.add.reduceat(values, np.arange(0, tree.sites, tree.leaf_sites))
+    sums[level : level + len(leaves)] = leaves
+    while level > 1:
+        sums[level // 2 : level] = sums[level : 2 * level : 2] + sums[level + 1 : 2 * level : 2]
+        level //= 2
+    return sums
+
+
+def over_boxes(leaves: np.ndarray) -> Tree:
+    """A tree whose leaves are the given (count, 2, columns) boxes, and which holds no points."""
+    count, _, columns = leaves.shape
+    first = _leaf_count(count, 1)
+    boxes = np.empty((2 * first, 2, columns))
+    boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
+    boxes[first : first + count] = leaves
+    _join_boxes(boxes)
+    return Tree(np.empty((0, columns, WIDTH)), boxes, np.zeros(first, np.int32), count, 1)
+
+
+def _boxes(packed: np.ndarray, sites: int, leaf_sites: int) -> np.ndarray:
+    boxes = np.zeros((2 * _leaf_count(sites, leaf_sites), 2, packed.shape[1]))
+    _leaf_boxes(packed, leaf_sites // WIDTH, boxes)
+    _join_boxes(boxes)
+    return boxes
+
+
+@kernel
+def _pack(points: np.ndarray, order: np.ndarray, packed: np.ndarray) -> None:
+    for packet in range(len(packed)):
+        for lane in range(WIDTH):
+            row = order[min(packet * WIDTH + lane, len(order) - 1)]
+            for column in range(points.shape[1]):
+                packed[packet, column, lane] = points[row, column]
+
+
+@kernel
+def _leaf_boxes(packed: np.ndarray, leaf_packets: int, boxes: np.ndarray) -> None:
+    leaves, columns = len(boxes) // 2, packed.shape[1]
+    for leaf in range(leaves):
+        for column in range(columns):
+            low, high = lanes.full(np.inf), lanes.full(-np.inf)
+            for packet in range(leaf * leaf_packets, min((leaf + 1) * leaf_packets, len(packed))):
+                values = lanes.load(packed, (packet * columns + column) * WIDTH)
+                low, high = lanes.minimum(low, values), lanes.maximum(high, values)
+            boxes[leaves + leaf, 0, column] = lanes.least(low)
+            boxes[leaves + leaf, 1, column] = lanes.greatest(high)
+
+
+@kernel
+def _join_boxes(boxes: np.ndarray) -> None:
+    for node in range(len(boxes) // 2 - 1, 0, -1):
+        for column in range(boxes.shape[2]):
+            boxes[node, 0, column] = min(boxes[2 * node, 0, column], boxes[2 * node + 1, 0, column])
+            boxes[node, 1, column] = max(boxes[2 * node, 1, column], boxes[2 * node + 1, 1, column])
+
+
+@kernel
+def _split_nodes(points: np.ndarray, order: np.ndarray, splits: np.ndarray, rounded: np.ndarray) -> None:
+    """Depth first, so that a subtree is finished while it is in the cache.
+
+    Each entry of `order` carries its float32 sort key in the upper half. A key that is too coarse
+    can only make the tree slower: the boxes come from the points themselves.
+    """
+    columns, key_bits = points.shape[1], rounded.view(np.int32)
+    for first in range(0, len(order), 2 * WIDTH):
+        size = len(splits) * WIDTH
+        while size > WIDTH:
+            stop = min(first + size, len(order))
+            if first & (size - 1) == 0 and first + size // 2 < stop:
+                column = _widest_column(points, order, first, stop)
+                splits[(len(splits) * WIDTH + first) // size] = column
+                origin = points[order[first] & 0xFFFFFFFF, column]
+                for at in range(np.uint64(first), np.uint64(stop)):
+                    row = order[at] & 0xFFFFFFFF
+                    rounded[0] = lanes.item(points, row * columns + column) - origin
+                    key = np.int64(key_bits[0])
+                    order[at] = (key ^ ((key >> 31) & 0x7FFFFFFF)) << 32 | row
+                _select(order, first, stop, first + size // 2)
+            size //= 2
+    for at in range(len(order)):
+        order[at] &= 0xFFFFFFFF
+
+
+@inlined
+def _widest_column(points: np.ndarray, order: np.ndarray, first: int, stop: int) -> int:
+    """The column with the greatest variance in a sample of the node."""
+    step = max((stop - first) // _SPREAD_SAMPLE, 1)
+    count = (stop - first + step - 1) // step
+    widest, most = 0, -1.0
+    for column in range(points.shape[1]):
+        origin, total, squares = points[order[first] & 0xFFFFFFFF, column], 0.0, 0.0
+        for at in range(count):
+            row = lanes.item(order, first + at * step) & 0xFFFFFFFF
+            gap = lanes.item(points, row * points.shape[1] + column) - origin
+            total += gap
+            squares += gap * gap
+        spread = squares - total * total / count
+        if spread > most:
+            widest, most = column, spread
+    return widest
+
+
+@inlined
+def _select(keys: np.ndarray, first: int, stop: int, rank: int) -> None:
+    """Move the smaller of the distinct keys before `rank`: quickselect without branches in the loop."""
+    seed = first
+    while first < rank < stop:
+        # The median of three pseudo-random places, so that no order of the input is a bad one.
+        seed = seed * 6364136223846793005 + 1442695040888963407
+        a = first + (((seed >> 40) & 0xFFFFFF) * (stop - first) >> 24)
+        b = first + (((seed >> 28) & 0xFFF) * (stop - first) >> 12)
+        c = first + (((seed >> 16) & 0xFFF) * (stop - first) >> 12)
+        pivot = max(min(keys[a], keys[b]), min(max(keys[a], keys[b]), keys[c]))
+        place = a if keys[a] == pivot else b if keys[b] == pivot else c
+        keys[place] = keys[stop - 1]
+        smaller = np.uint64(first)
+        for at in range(np.uint64(first), np.uint64(stop - 1)):
+            key = keys[at]
+            keys[at] = keys[smaller]
+            keys[smaller] = key
+            smaller += np.uint64(key < pivot)
+        keys[stop - 1] = keys[smaller]
+        keys[smaller] = pivot
+        if np.int64(smaller) < rank:
+            first = int(np.int64(smaller)) + 1
+        else:
+            stop = int(np.int64(smaller))
