@@ -1,0 +1,112 @@
+"""The schedulers that run a graph of tasks, and what they have to offer."""
+
+import contextlib
+import sys
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import dask.local
+import dask.threaded
+import psutil
+from dask.system import CPU_COUNT
+
+from dpc_dask.errors import InputError
+from dpc_dask.settings import Compute
+
+PROCESS_BYTES = 300_000_000  # Python, its libraries and the compiled kernels
+LEAST_TASK_BYTES = 50_000_000
+
+
+@dataclass(frozen=True)
+class Resources:
+    workers: int  # tasks that run at once
+    task_bytes: int  # what each may hold
+    memory_bytes: int  # the whole budget on one machine
+    in_process: bool  # whether tasks share the driver's memory
+
+
+class Engine(Protocol):
+    @property
+    def resources(self) -> Resources: ...
+
+    def compute(
+        self, graph: dict[Any, Any], keys: list[Any], advance: Callable[[int, int], None]
+    ) -> list[Any]:
+        """The values of `keys`. `advance` gets the number of finished tasks and of all tasks."""
+
+
+def memory_budget(compute: Compute) -> int:
+    """The setting, or half of the tightest limit on this process, those of nested cgroups included."""
+    if compute.memory:
+        return compute.memory
+    limits = [psutil.virtual_memory().total]
+    with contextlib.suppress(OSError):
+        for line in Path("/proc/self/cgroup").read_text().splitlines():
+            _, controller, group = line.split(":", 2)
+            name = "memory.limit_in_bytes" if controller else "memory.max"
+            if controller in ("", "memory"):
+                for level in Path(group), *Path(group).parents:
+                    with contextlib.suppress(OSError, ValueError):
+                        limits.append(int(Path(f"/sys/fs/cgroup/{controller}{level}/{name}").read_text()))
+    return max(min(limits) // 2, PROCESS_BYTES + LEAST_TASK_BYTES)
+
+
+def local_resources(compute: Compute, in_process: bool) -> Resources:
+    """Share one machine's budget among threads, or among worker processes and the driver."""
+    memory = memory_budget(compute)
+    worker_bytes = 0 if in_process else PROCESS_BYTES
+    most = (memory - PROCESS_BYTES) // (worker_bytes + LEAST_TASK_BYTES)
+    workers = compute.workers or max(min(CPU_COUNT, most // 2), 1)
+    if workers > most:
+        needed = PROCESS_BYTES + workers * (worker_bytes + LEAST_TASK_BYTES)
+        raise InputError(
+            f"{workers} worker(s) need a compute.memory of at least {needed // 10**6}MB; it is "
+            f"{memory // 10**6}MB. Raise it, or lower compute.workers."
+        )
+    return Resources(workers, (memory - PROCESS_BYTES) // workers - worker_bytes, memory, in_process)
+
+
+@dataclass(frozen=True)
+class Threads:
+    resources: Resources
+    pool: ThreadPoolExecutor
+
+    def compute(
+        self, graph: dict[Any, Any], keys: list[Any], advance: Callable[[int, int], None]
+    ) -> list[Any]:
+        def finished(key: Any, value: Any, graph: Any, state: Any, worker: Any) -> None:
+            done = len(state["finished"])
+            advance(done, done + len(state["running"]) + len(state["ready"]) + len(state["waiting"]))
+
+        callbacks = [(None, None, None, finished, None)]
+        if len(graph) <= 3:  # one task and its context: not worth waking a thread
+            return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
+        return list(dask.threaded.get(graph, keys, pool=self.pool, callbacks=callbacks, chunksize=1))
+
+
+def _active_client() -> Any:
+    if "distributed" in sys.modules:
+        with contextlib.suppress(ValueError):
+            return sys.modules["distributed"].default_client()
+    return None
+
+
+@contextlib.contextmanager
+def open_engine(compute: Compute) -> Iterator[Engine]:
+    """The scheduler that the settings ask for. On leaving, none of its tasks is still running."""
+    client = _active_client() if compute.scheduler is None else None
+    if client is None and compute.scheduler in (None, "threads"):
+        resources = local_resources(compute, in_process=True)
+        pool = ThreadPoolExecutor(resources.workers, "dpc-dask")
+        try:
+            yield Threads(resources, pool)
+        finally:
+            pool.shutdown(cancel_futures=True)
+    else:
+        from dpc_dask.runtime.cluster import open_cluster
+
+        with open_cluster(compute, client) as engine:
+            yield engine

@@ -1,0 +1,43 @@
+"""How a run tells of its progress. The library logs; the command may draw bars instead."""
+
+import logging
+import time
+from typing import Any, Protocol
+
+from numba.core import event
+
+log = logging.getLogger("dpc_dask")
+
+_SECONDS_BETWEEN_LINES = 5.0
+
+
+class Progress(Protocol):
+    def __call__(self, stage: str, done: int, total: int) -> None: ...
+
+
+class LogProgress:
+    """A line when a stage has its first results, and then every few seconds."""
+
+    def __init__(self) -> None:
+        self._stage, self._logged_at = "", 0.0
+
+    def __call__(self, stage: str, done: int, total: int) -> None:
+        now = time.monotonic()
+        if done and (stage != self._stage or now - self._logged_at >= _SECONDS_BETWEEN_LINES):
+            log.info("%s: %d / %d", stage, done, total)
+            self._stage, self._logged_at = stage, now
+
+
+class _CompileNotice(event.Listener):
+    said = False
+
+    def on_start(self, started: Any) -> None:
+        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("dpc_dask"):
+            self.said = True
+            log.info("Compiling kernels for this machine. Later runs load them from the cache.")
+
+    def on_end(self, ended: Any) -> None:
+        pass
+
+
+event.register("numba:compile", _CompileNotice())

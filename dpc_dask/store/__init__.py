@@ -1,0 +1,1 @@
+"""Where stages keep their records, and where results are written."""
