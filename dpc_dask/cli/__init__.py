@@ -1,0 +1,39 @@
+"""The `dpc-dask` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+
+from typing import Any
+
+import click
+
+from dpc_dask.cli import explore, jobs
+from dpc_dask.errors import DpcError, InputError
+from dpc_dask.version import __version__
+
+
+class _Commands(click.Group):
+    def invoke(self, context: click.Context) -> Any:
+        """A failure with a known cause ends in its message, and not in a traceback."""
+        try:
+            return super().invoke(context)
+        except BrokenPipeError:
+            raise
+        except (DpcError, OSError) as error:
+            click.echo(f"Error: {error}", err=True)
+            context.exit(2 if isinstance(error, InputError) else 1)
+
+
+@click.group(
+    cls=_Commands,
+    commands=[*jobs.COMMANDS, *explore.COMMANDS],
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+@click.version_option(__version__, prog_name="dpc-dask")
+def main() -> None:
+    """Exact density-peaks clustering for point sets too large for memory.
+
+    \b
+    Try it:
+      dpc-dask example demo
+      dpc-dask run demo/config.yaml
+
+    The exit status is 0 when done, 2 for a bad config or input, and 1 for any other failure.
+    """

@@ -1,0 +1,1 @@
+"""What a config can name: one table each of scales, metrics, kernels, and rules."""

@@ -1,0 +1,77 @@
+"""The default centre rule: keep the peaks that rise far enough above their saddle."""
+
+import functools
+
+import numpy as np
+
+from dpc_dask.errors import InputError
+from dpc_dask.methods import prominence
+from dpc_dask.methods.kernels import KERNELS
+from dpc_dask.runtime.run import Run, concatenate, take
+from dpc_dask.settings import MOST_CLUSTERS, Config
+from dpc_dask.stages.candidates import best_sites, largest_gammas
+from dpc_dask.stages.centers import Proposal
+from dpc_dask.stages.delta import Parents
+from dpc_dask.stages.regions import owners
+from dpc_dask.stages.saddles import MergeTree, find_merge_tree
+from dpc_dask.store.records import Record
+
+CANDIDATES = 50_000  # the most prominent peaks, which the threshold is fitted to
+
+
+def propose_peaks(run: Run, parents: Parents, config: Config, breadth: int) -> Proposal:
+    """Candidates also get `saddle_rho` and `across`; their `score` is the prominence."""
+    noise, settings = KERNELS[str(config.density.kernel)].noise, config.centers
+    merges = find_merge_tree(run, parents)
+    scorer = functools.partial(_prominences, merges, noise)
+    count, total = max(CANDIDATES, breadth), int(merges.stage.summary["peaks"].sum())
+    while True:
+        peaks = best_sites(run, parents, scorer, count)
+        floor = float(peaks["score"][-1]) if total > count else 0.0
+        if settings.n_clusters is not None:
+            return Proposal(_topped_up(run, parents, peaks, breadth), _ranked, merges)
+        least = settings.prominence
+        if least is None and floor < np.inf:
+            expected = noise.expected(parents.density)
+            least = prominence.threshold(
+                peaks["score"], peaks["across"] < 0, floor, expected, parents.blocks.sites
+            )
+        if least is not None and (total <= count or least > floor):
+            wanted = functools.partial(_at_least, least)
+            return Proposal(peaks, wanted, merges, {"prominence": least})
+        if count > MOST_CLUSTERS:
+            raise InputError(
+                f"More than {MOST_CLUSTERS:,} peaks would each found a cluster, which is the limit. "
+                "Raise centers.prominence, density.k or density.dc."
+            )
+        count = min(count * 4, MOST_CLUSTERS + 1)
+
+
+def _prominences(merges: MergeTree, noise: prominence.Noise, block: int) -> tuple[np.ndarray, Record]:
+    peaks, parents = merges.stage[block], merges.parents
+    score = noise.prominence(parents.density, block, peaks["site"], peaks["saddle_rho"])
+    score[parents.stage[block]["parent"][peaks["site"]] < 0] = np.inf
+    return peaks["site"], {"score": score, "saddle_rho": peaks["saddle_rho"], "across": peaks["across"]}
+
+
+def _topped_up(run: Run, parents: Parents, peaks: Record, breadth: int) -> Record:
+    """Where there are too few peaks, the largest other gammas follow, with a prominence of 0."""
+    if len(peaks["site"]) >= breadth:
+        return peaks
+    others = largest_gammas(run, parents, breadth + len(peaks["site"]))
+    others = take(others, ~np.isin(others["site"], peaks["site"]))
+    count = len(others["site"])
+    others |= {"score": np.zeros(count), "saddle_rho": others["rho"], "across": np.full(count, -1)}
+    return concatenate([peaks, others])
+
+
+def _ranked(table: Record) -> np.ndarray:
+    """By prominence; of the islands whose prominence is infinite, the larger first."""
+    island = np.isinf(table["score"])
+    mass = np.bincount(owners(table["host"], island), table["mass"], len(island))
+    return np.lexsort([-mass, -table["score"]])
+
+
+def _at_least(least: float, table: Record) -> np.ndarray:
+    ranked = _ranked(table)
+    return ranked[table["score"][ranked] >= least]

@@ -1,0 +1,1 @@
+"""From a config to a published result: plan the blocks, run the stages, write and publish."""

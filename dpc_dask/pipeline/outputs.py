@@ -1,0 +1,92 @@
+"""Write a model's arrays and attributes into a result."""
+
+import functools
+from typing import Any
+
+import numpy as np
+
+from dpc_dask.methods.scores import agreement, silhouette
+from dpc_dask.pipeline.model import Model
+from dpc_dask.runtime.run import Folder, Run, Stage
+from dpc_dask.stages.tally import tally
+from dpc_dask.stages.write_back import Column, write_back
+from dpc_dask.store.results import StoredResult, put_array
+
+# Stages that the model does not use itself, but that spare a later run with other centres some work.
+_WORTH_KEEPING = ("dc-", "saddles-")
+
+
+def write_arrays(run: Run, model: Model, result: StoredResult) -> dict[str, Any]:
+    """Write all but the root's attributes. Gives those of them that describe the arrays."""
+    blocks, centers = model.blocks, model.centers
+    columns = _point_columns(model)
+    kinds = {name: column.dtype for name, column in columns.items()}
+    if "id" in blocks.chunk(0):
+        kinds["id"] = blocks.chunk(0)["id"].dtype
+    targets = {
+        name: result.create(name, blocks.rows, kind, blocks.chunk_rows, "point")
+        for name, kind in kinds.items()
+    }
+    write_back(run, Folder(run.store, "write").scratch("mail"), model.density, columns, targets)
+
+    counts = tally(run, blocks, targets["labels"], targets["halo"] if model.halo else None, centers.count)
+    table = {
+        "cluster": np.arange(centers.count, dtype=np.int32),
+        "centers": centers.column("row"),
+        "size": counts.size,
+        "halo_size": counts.halo,
+    }
+    if "across" in centers.candidates:
+        table["prominence"] = centers.column("score")
+        _write_merge_tree(model, result)
+    for name, values in table.items():
+        put_array(result, name, values, "cluster")
+    if model.affinity is not None:
+        _write_affinity(run, model, model.affinity, targets["affinity/labels"], result)
+    for folder in {*model.stages().values(), *(name for name in run.used if name.startswith(_WORTH_KEEPING))}:
+        result.model.adopt(run.store, folder)
+
+    scores = agreement(counts.contingency) | silhouette(run, blocks, model.site_labels)
+    return {"n_clusters": centers.count, "noise": blocks.rows - int(counts.size.sum()), "scores": scores}
+
+
+def _point_columns(model: Model) -> dict[str, Column]:
+    parents = model.parents
+    columns = {
+        "labels": Column(np.int32, -1, model.site_labels),
+        "rho": Column(np.float64, np.nan, model.density.rho),
+        "delta": Column(np.float64, np.nan, parents.delta),
+        "parent": Column(np.int64, -1, functools.partial(_field, parents.stage, "parent_row")),
+        "halo": Column(np.bool_, False, model.site_halo),
+    }
+    if model.affinity is not None:
+        columns["affinity/labels"] = Column(np.int32, -1, functools.partial(_field, model.affinity, "label"))
+    return columns
+
+
+def _field(stage: Stage, name: str, block: int) -> np.ndarray:
+    return stage[block][name]
+
+
+def _write_merge_tree(model: Model, result: StoredResult) -> None:
+    peaks = model.centers.candidates
+    arrays = {
+        "row": "row",
+        "rho": "rho",
+        "saddle_rho": "saddle_rho",
+        "prominence": "score",
+        "joins": "host",
+        "mass": "mass",
+    }
+    for name, column in arrays.items():
+        put_array(result, f"merge_tree/{name}", peaks[column], "peak")
+    result.set_attributes({}, "merge_tree")
+
+
+def _write_affinity(run: Run, model: Model, affinity: Stage, labels: Any, result: StoredResult) -> None:
+    rows = affinity.summary["exemplar_row"]
+    counts = tally(run, model.blocks, labels, None, len(rows))
+    put_array(result, "affinity/exemplars", np.array(rows), "exemplar")
+    put_array(result, "affinity/size", counts.size, "exemplar")
+    facts = {name: value.item() for name, value in affinity.summary.items() if value.ndim == 0}
+    result.set_attributes(facts | {"scores": agreement(counts.contingency)}, "affinity")

@@ -1,0 +1,120 @@
+"""The density of each site, as a Dask array with one chunk for each block.
+
+A block's record holds `rho`, and `node_rho`, its range under each node of the tree.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from dpc_dask.kernels.density import MassWithin
+from dpc_dask.kernels.spaces import rdist_within
+from dpc_dask.kernels.tree import node_ranges, node_sums, pack, unpack
+from dpc_dask.runtime.run import Run, Stage
+from dpc_dask.stages.blocks import Blocks
+from dpc_dask.stages.neighbours import Neighbours
+from dpc_dask.stages.search import Queries, search_blocks
+from dpc_dask.store.records import Record
+
+
+@dataclass(frozen=True)
+class Density:
+    """With it comes each site's reach, within which sites touch: dc, or else its k neighbours."""
+
+    stage: Stage
+    blocks: Blocks
+    dc: float | None = None
+    neighbours: Neighbours | None = None
+
+    @property
+    def block_rho(self) -> np.ndarray:
+        """The greatest in each block."""
+        return self.stage.summary["rho_range"][:, 1]
+
+    def rho(self, block: int) -> np.ndarray:
+        return self.stage[block]["rho"]
+
+    def reach(self, block: int) -> np.ndarray:
+        """As an rdist."""
+        if self.neighbours is not None:
+            return self.neighbours.stage[block]["reach"]
+        return np.full(self.blocks.size(block), self.stage.summary["dc_rdist"])
+
+    def queries(self, block: int, denser_only: bool = False) -> Queries:
+        """A block's sites, looking as far as their reach."""
+        known = self.neighbours.known(block) if self.neighbours else None
+        rho = self.rho(block) if denser_only else np.empty(0)
+        return Queries(self.blocks[block]["points"], self.reach(block), rho, known)
+
+
+def measure_density(
+    run: Run,
+    blocks: Blocks,
+    depends_on: Sequence[Any],
+    prepare: Callable[[Any], Callable[[int], np.ndarray]],
+    dc: float | None = None,
+    neighbours: Neighbours | None = None,
+) -> Density:
+    """prepare(folder) does any work that all blocks share, and gives the function from a block to its rho."""
+
+    def compute(folder: Any) -> Record:
+        rho = blocks.array(prepare(folder), "rho")
+        summary = blocks.store_array(run, folder, rho, functools.partial(_record, blocks))
+        return {**summary, "dc_rdist": rdist_within(blocks.space, dc) if dc else 0.0}
+
+    key = [blocks.stage, *depends_on, dc, neighbours and neighbours.stage]
+    return Density(run.stage("density", key, compute), blocks, dc, neighbours)
+
+
+def _record(blocks: Blocks, block: int, rho: np.ndarray) -> Record:
+    node_rho = node_ranges(blocks.tree(block), rho)
+    return {"rho": rho, "node_rho": node_rho, "@rho_range": node_rho[1]}
+
+
+def cutoff_density(run: Run, blocks: Blocks, dc: float) -> Density:
+    def prepare(folder: Any) -> Callable[[int], np.ndarray]:
+        return functools.partial(_cutoff_rho, blocks, rdist_within(blocks.space, math.nextafter(dc, 0)))
+
+    return measure_density(run, blocks, ["cutoff"], prepare, dc=dc)
+
+
+def _cutoff_rho(blocks: Blocks, radius: float, block: int) -> np.ndarray:
+    queries = Queries(blocks[block]["points"], np.full(blocks.size(block), radius))
+    return _mass_within(blocks, queries, block) - np.minimum(blocks[block]["mass"], 1)
+
+
+def _mass_within(blocks: Blocks, queries: Queries, home: int, count_sites: bool = False) -> np.ndarray:
+    total = np.zeros(len(queries.radius))
+
+    def make_search(block: int) -> MassWithin:
+        if count_sites:
+            ones = np.ones(blocks.size(block))
+            return MassWithin(queries.radius, total, ones, node_sums(blocks.tree(block), ones))
+        return MassWithin(queries.radius, total, blocks[block]["mass"], blocks[block]["node_mass"])
+
+    search_blocks(blocks, queries, make_search, home)
+    return total
+
+
+def knn_density(run: Run, blocks: Blocks, neighbours: Neighbours) -> Density:
+    rho = functools.partial(knn_rho, blocks, neighbours)
+    return measure_density(run, blocks, ["knn"], lambda _: rho, neighbours=neighbours)
+
+
+def knn_rho(blocks: Blocks, neighbours: Neighbours, block: int) -> np.ndarray:
+    """(mean mass within reach)^(1 / dimension) / mean distance to the k nearest."""
+    record, points = neighbours.stage[block], blocks[block]["points"]
+    rho = 1 / np.maximum(record["mean_distance"], 1e-150)  # distinct sites can be at distance 0
+    if blocks.unit_masses or blocks.sites == 1:
+        return rho
+    mass = _mass_within(blocks, Queries(points, record["reach"], known=neighbours.known(block)), block)
+    sites = np.full(len(rho), neighbours.k + 1.0)
+    tied = np.flatnonzero(record["tied"])
+    if len(tied):
+        queries = Queries(pack(unpack(points, tied)), record["reach"][tied])
+        sites[tied] = _mass_within(blocks, queries, block, count_sites=True)
+    return rho * (mass / sites) ** (1 / neighbours.dimension(blocks.most_dimensions))

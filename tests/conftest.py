@@ -1,0 +1,12 @@
+from hypothesis import HealthCheck, settings
+
+# Seeded, and with no deadline, since a first example may compile kernels.
+settings.register_profile(
+    "quick",
+    derandomize=True,
+    deadline=None,
+    max_examples=40,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("quick")
