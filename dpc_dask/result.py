@@ -1,12 +1,32 @@
 """A finished clustering, as Python sees it."""
 
 import functools
+import os
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from dpc_dask.config import load_config
+from dpc_dask.errors import InputError
+from dpc_dask.pipeline.job import recluster
+from dpc_dask.pipeline.model import Model, open_model
+from dpc_dask.runtime.engine import open_engine
+from dpc_dask.runtime.run import Run
+from dpc_dask.settings import Compute, Config
+from dpc_dask.store.pickling import freeze, thaw
+from dpc_dask.store.records import MemoryStore
 from dpc_dask.store.results import MemoryResult, StoredResult
+
+if TYPE_CHECKING:
+    import pandas
+    import xarray
+
+    from dpc_dask.report import Summary
+
+PictureName = Literal["decision_graph", "map", "gamma", "prominence", "merge_tree"]
+_Section = Mapping[str, Any] | None
 
 
 class _Arrays:
@@ -65,6 +85,13 @@ class Affinity(_Arrays):
     def exemplars(self) -> np.ndarray:
         """The input row of each exemplar."""
         return self._small("exemplars")
+
+    @functools.cached_property
+    def exemplar_points(self) -> np.ndarray | None:
+        """The exemplars' coordinates; see `Result.center_points`."""
+        model = open_model(self._stored)
+        assert model.affinity is not None
+        return _coordinates(model, model.affinity.summary["exemplar_site"])
 
     @property
     def converged(self) -> bool:
@@ -132,13 +159,129 @@ class Result(_Arrays):
         names = "row", "rho", "saddle_rho", "prominence", "joins", "mass"
         return {name: self._small(f"merge_tree/{name}") for name in names}
 
+    @functools.cached_property
+    def lineage(self) -> dict[str, np.ndarray] | None:
+        """With `output.previous`, how the clusters descend from that result's."""
+        if "lineage/event" not in self._stored:
+            return None
+        names = "cluster", "previous", "event", "share_of_cluster", "share_of_previous"
+        return {name: self._small(f"lineage/{name}") for name in names}
+
+    @functools.cached_property
+    def center_points(self) -> np.ndarray | None:
+        """The centres' coordinates, up to rounding and to what the metric ignores. None for precomputed."""
+        model = open_model(self._stored)
+        return _coordinates(model, model.centers.column("site"))
+
     @property
     def n_clusters(self) -> int:
         return self.attrs["n_clusters"]
+
+    @property
+    def scores(self) -> dict[str, float]:
+        """The silhouette of a sample and, given reference labels, the agreement with them."""
+        return self.attrs["scores"]
 
     @functools.cached_property
     def affinity(self) -> Affinity | None:
         return Affinity(self._stored, self._lazy, "affinity") if "affinity/labels" in self._stored else None
 
+    def recluster(
+        self,
+        centers: _Section = None,
+        *,
+        assign: _Section = None,
+        affinity: _Section = None,
+        output: _Section = None,
+        compute: _Section = None,
+    ) -> "Result":
+        """A new result from the same rho and delta. Each section that is given replaces this result's.
+
+        It needs no input, and is stored only if `output` has a path.
+        """
+        old = self.attrs["config"]
+        given = {"centers": centers, "assign": assign, "affinity": affinity}
+        config = load_config(
+            old
+            | {name: section for name, section in given.items() if section is not None}
+            | {"input": old["input"] | {"path": None}, "output": output}
+            | {"compute": self._compute() if compute is None else compute}
+        )
+        config = config.model_copy(update={"input": Config.model_validate(old).input})
+        return Result(recluster(self._stored, config), self._lazy)
+
+    def _compute(self) -> Compute:
+        """The run's own scheduler may be gone, but its memory budget still holds."""
+        scheduler = "threads" if isinstance(self._stored, MemoryResult) else None
+        return Compute(scheduler=scheduler, memory=self.attrs["config"]["compute"]["memory"])
+
+    def _point_names(self) -> list[str]:
+        names = "id", "labels", "halo", "rho", "delta", "parent", "affinity/labels"
+        return [name for name in names if name in self._stored]
+
+    def to_dataframe(self) -> "pandas.DataFrame":
+        """A line for each row, in memory. For a result that does not fit, see `to_xarray`."""
+        import pandas
+
+        columns = {name.replace("/", "_"): self._small(name) for name in self._point_names()}
+        return pandas.DataFrame(columns).rename_axis("row")
+
+    def cluster_table(self) -> "pandas.DataFrame":
+        """A line for each cluster."""
+        import pandas
+
+        names = [name for name in ("centers", "size", "halo_size", "prominence") if name in self._stored]
+        columns = {name: self._small(name) for name in names}
+        return pandas.DataFrame(columns, index=pandas.Index(self.cluster, name="cluster"))
+
+    def to_xarray(self) -> "xarray.Dataset":
+        """The arrays along the dimensions `point` and `cluster`. Those that are lazy here stay lazy."""
+        import xarray
+
+        points = {name.replace("/", "_"): ("point", self._per_point(name)) for name in self._point_names()}
+        facts = {name: self.attrs[name] for name in ("version", "dc", "k") if name in self.attrs}
+        return xarray.Dataset(points, attrs=facts | self.scores).assign(self.cluster_table().to_xarray())
+
+    @functools.cached_property
+    def _summary(self) -> "Summary":
+        from dpc_dask.report import summarise
+
+        with open_engine(self._compute()) as engine:
+            return summarise(Run(MemoryStore(), engine), self._stored)
+
+    def plot(self, picture: PictureName = "decision_graph", ax: Any = None) -> Any:
+        """Draw one of the report's pictures on matplotlib axes, by default new ones, and give those."""
+        from dpc_dask.report.figures import draw
+        from dpc_dask.report.pictures import Pictures
+
+        return draw(Pictures(self._summary).named(picture), ax)
+
+    def report(self, path: str | os.PathLike[str]) -> None:
+        """Write all the pictures and tables as one HTML file that needs no network."""
+        from dpc_dask.report import write_page
+
+        if not os.fspath(path).lower().endswith((".html", ".htm")):
+            raise InputError(f"A report is an HTML file, so its name should end in .html; got {path}.")
+        write_page(self._summary, os.path.expanduser(path))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        is_temporary = self.attrs["config"]["output"]["path"] is None
+        return _unpickle, (freeze(self._stored, is_temporary), self._lazy)
+
     def __repr__(self) -> str:
         return f"<dpc_dask.Result: {self.attrs['rows']:,} rows in {self.n_clusters:,} clusters>"
+
+    def _repr_html_(self) -> str:
+        from dpc_dask.report.page import render_view
+
+        return render_view(self._stored)
+
+
+def _coordinates(model: Model, sites: np.ndarray) -> np.ndarray | None:
+    if model.config.metric == "precomputed":
+        return None
+    return model.blocks.geometry.restore(model.blocks.gather_points(sites))
+
+
+def _unpickle(frozen: Any, lazy: bool) -> Result:
+    return Result(thaw(frozen), lazy)
