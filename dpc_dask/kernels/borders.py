@@ -71,7 +71,7 @@ class Saddles(NamedTuple):
     free: np.ndarray  # (1,): slots still to be had; negative if the table was too small
     query_rho: np.ndarray
     query_row: np.ndarray
-    query_basin: np.ndarray
+    query_basin: np.ndarray  # basins are numbered by floats, which lanes load at once
     rho: np.ndarray
     rows: np.ndarray
     basin: np.ndarray
@@ -83,26 +83,25 @@ class Saddles(NamedTuple):
             lanes.load_or(self.query_rho, first, np.inf),
             lanes.load_or(self.query_basin, first, -1.0),
         )
-        return lanes.load_or(self.radius, first, -1.0), rho, basin, basin, first
+        return lanes.load_or(self.radius, first, -1.0), rho, basin
 
-    def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, bool]:
-        _, rho, basin, beaten, _ = state
-        foreign = _elsewhere(self.node_basin, node, basin) & _elsewhere(self.node_basin, node, beaten)
-        return state, lanes.any_of(near & foreign & (rho <= lanes.item(self.node_rho, 2 * node + 1)))
+    def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, int]:
+        denser = state[1] <= lanes.item(self.node_rho, 2 * node + 1)
+        return state, lanes.bits(near & denser & _elsewhere(self.node_basin, node, state[2]))
 
-    def visit(self, state: State, site: int, rdist: Lanes) -> State:
-        # `beaten` is the last basin towards which a denser saddle than the query was already known.
-        radius, rho, basin, beaten, first = state
-        site_rho, other = lanes.item(self.rho, site), lanes.item(self.basin, site)
-        hits = lanes.bits((rdist <= radius) & (rho <= site_rho) & (basin != other) & (beaten != other))
-        if not hits:
-            return state
-        lost = 0
+    def meet(self, query: int, first_site: int, rdist: Lanes) -> None:
+        site_rho = lanes.load_or(self.rho, first_site, -np.inf)
+        close = (rdist <= lanes.item(self.radius, query)) & (site_rho >= lanes.item(self.query_rho, query))
+        basin = lanes.load_or(self.basin, first_site, -1.0)
+        hits = lanes.bits(close & (basin != lanes.item(self.query_basin, query)))
         while hits:
-            lane = lanes.lowest_bit(hits)
+            site = first_site + lanes.lowest_bit(hits)
             hits &= hits - 1
-            lost |= _offer(self, first + lane, site) << lane
-        return radius, rho, basin, lanes.where(lanes.from_bits(lost), other, beaten), first
+            if _offer(self, query, site):
+                hits &= lanes.bits(basin != lanes.item(self.basin, site))
+
+    def resume(self, state: State) -> State:
+        return state
 
     def finish(self, state: State, first: int) -> None:
         pass
@@ -117,7 +116,7 @@ def _offer(search: Saddles, query: int, site: int) -> int:
         return 0
     table, basin, other = search.table, lanes.item(search.query_basin, query), lanes.item(search.basin, site)
     wrap = np.uint64(len(table) - 1)
-    slot = np.uint64((basin * 0x5851F42D4C957F2D + other * 0x14057B7EF767814F) >> 32) & wrap
+    slot = np.uint64((int(basin) * 0x5851F42D4C957F2D + int(other) * 0x14057B7EF767814F) >> 32) & wrap
     while table[slot, BASIN] >= 0 and (table[slot, BASIN] != basin or table[slot, OTHER_BASIN] != other):
         slot = (slot + np.uint64(1)) & wrap
     if table[slot, BASIN] < 0:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpc_dask.kernels import lanes
-from dpc_dask.kernels.jit import inlined, with_methods
+from dpc_dask.kernels.jit import with_methods
 from dpc_dask.kernels.lanes import WIDTH, Lanes, Mask
 from dpc_dask.kernels.walk import State, outranks
 
@@ -40,44 +40,36 @@ class NearestDenser(NamedTuple):
     node_rho: np.ndarray  # (nodes, 2)
 
     def begin(self, first: int) -> State:
-        rho, row = lanes.load_or(self.query_rho, first, np.inf), lanes.load_or(self.query_row, first, 0.0)
-        return lanes.load_or(self.radius, first, -1.0), lanes.full(-1.0), rho, row, first
+        return lanes.load_or(self.radius, first, -1.0), lanes.load_or(self.query_rho, first, np.inf), first
 
-    def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, bool]:
-        return state, lanes.any_of(near & (state[2] <= lanes.item(self.node_rho, 2 * node + 1)))
+    def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, int]:
+        return state, lanes.bits(near & (state[1] <= lanes.item(self.node_rho, 2 * node + 1)))
 
-    def visit(self, state: State, site: int, rdist: Lanes) -> State:
-        radius, found, rho, row, first = state
-        site_rho = lanes.item(self.rho, site)
-        rdist = lanes.where(rho <= site_rho, rdist, np.nan)
-        # Ties are rare, so they get the slow path. A site is also its own tie.
-        if lanes.any_of((rdist == radius) | ((rho == site_rho) & (rdist < radius))):
-            rdist = lanes.where(outranks(site_rho, self.rows[site], rho, row), rdist, np.nan)
-            ties = lanes.bits(rdist == radius)
-            while ties:
-                lane = lanes.lowest_bit(ties)
-                ties &= ties - 1
-                if _beats_holder(self, site, int(lanes.lane(found, lane)), first + lane):
-                    found = lanes.with_lane(found, lane, site)
-        return lanes.minimum(rdist, radius), lanes.where(rdist < radius, site, found), rho, row, first
+    def meet(self, query: int, first_site: int, rdist: Lanes) -> None:
+        rho, at = lanes.item(self.query_rho, query), np.uint64(query)
+        site_rho = lanes.load_or(self.rho, first_site, -np.inf)
+        hopeful = lanes.bits((site_rho >= rho) & (rdist <= self.radius[at]))
+        if not hopeful:
+            return
+        # The nearest of the plainly denser sites bounds the others. Mostly no other is left to look at.
+        hopeful &= lanes.bits(rdist <= lanes.least(lanes.where(site_rho > rho, rdist, np.inf)))
+        while hopeful:
+            lane = lanes.lowest_bit(hopeful)
+            hopeful &= hopeful - 1
+            found, best = lanes.lane(rdist, lane), self.candidates
+            rival = lanes.item(self.rho, first_site + lane), lanes.item(self.rows, first_site + lane)
+            if outranks(rival[0], rival[1], rho, self.query_row[at]) & (
+                (found < self.radius[at])
+                | ((found == self.radius[at]) & outranks(rival[0], rival[1], best[RHO, at], best[ROW, at]))
+            ):
+                self.radius[at], best[SITE, at] = found, self.first_site + first_site + lane
+                best[RHO, at], best[ROW, at] = rival
+
+    def resume(self, state: State) -> State:
+        return lanes.load_or(self.radius, state[2], -1.0), state[1], state[2]
 
     def finish(self, state: State, first: int) -> None:
-        lanes.store_part(self.radius, first, state[0])
-        for lane in range(WIDTH):
-            site = int(lanes.lane(state[1], lane))
-            if site >= 0:
-                self.candidates[SITE, first + lane] = self.first_site + site
-                self.candidates[RHO, first + lane] = self.rho[site]
-                self.candidates[ROW, first + lane] = self.rows[site]
-
-
-@inlined
-def _beats_holder(search: NearestDenser, site: int, holder: int, query: int) -> bool:
-    if holder >= 0:
-        return outranks(search.rho[site], search.rows[site], search.rho[holder], search.rows[holder])
-    return outranks(
-        search.rho[site], search.rows[site], search.candidates[RHO, query], search.candidates[ROW, query]
-    )
+        pass
 
 
 @with_methods

@@ -4,6 +4,7 @@ Lanes support + - * / and comparisons, also with a scalar. A comparison gives a 
 supports & | and ~. Each lane gets exactly the IEEE result that scalar code would.
 """
 
+import functools
 import operator
 from collections.abc import Callable
 from typing import Any, TypeAlias
@@ -21,9 +22,9 @@ _I32, _I64, _BITS = ir.IntType(32), ir.IntType(64), ir.IntType(WIDTH)
 
 
 class _Vector(types.Type):
-    def __init__(self, dtype: Any, element: ir.Type, suffix: str) -> None:
+    def __init__(self, dtype: Any, llvm: ir.Type, suffix: str = "") -> None:
         super().__init__(f"Lanes({dtype})")
-        self.dtype, self.llvm, self.suffix = dtype, ir.VectorType(element, WIDTH), suffix
+        self.dtype, self.llvm, self.suffix = dtype, llvm, suffix
 
 
 @register_model(_Vector)
@@ -32,16 +33,43 @@ class _VectorModel(models.PrimitiveModel):
         super().__init__(manager, vector, vector.llvm)
 
 
-_DOUBLE = _Vector(types.float64, ir.DoubleType(), f"v{WIDTH}f64")
-_SINGLE = _Vector(types.float32, ir.FloatType(), f"v{WIDTH}f32")
-_MASK = _Vector(types.boolean, ir.IntType(1), f"v{WIDTH}i1")
-_INDICES = ir.Constant(ir.VectorType(_I64, WIDTH), list(range(WIDTH)))
+_DOUBLE = _Vector(types.float64, ir.VectorType(ir.DoubleType(), WIDTH), f"v{WIDTH}f64")
+_SINGLE = _Vector(types.float32, ir.VectorType(ir.FloatType(), WIDTH), f"v{WIDTH}f32")
+# A mask is kept in parts of one register each. LLVM would squeeze a whole one into bytes at every step.
+_PART = 4
+_PART_BITS = ir.VectorType(ir.IntType(1), _PART)
+_MASK = _Vector(types.boolean, ir.ArrayType(_PART_BITS, WIDTH // _PART))
 
 
 def _spread(builder: Any, scalar: Any) -> Any:
     empty = ir.Constant(ir.VectorType(scalar.type, WIDTH), ir.Undefined)
     first = builder.insert_element(empty, scalar, _I32(0))
     return builder.shuffle_vector(first, empty, ir.Constant(ir.VectorType(_I32, WIDTH), [0] * WIDTH))
+
+
+def _pick(builder: Any, left: Any, right: Any, first: int, count: int) -> Any:
+    """`count` lanes from `first`, of two vectors laid end to end."""
+    indices = ir.Constant(ir.VectorType(_I32, count), list(range(first, first + count)))
+    return builder.shuffle_vector(left, right, indices)
+
+
+def _parts(builder: Any, value: Any) -> list[Any]:
+    if value.type == _MASK.llvm:
+        return cgutils.unpack_tuple(builder, value)
+    return [_pick(builder, value, value, first, _PART) for first in range(0, WIDTH, _PART)]
+
+
+def _by_parts(emit: Callable[..., Any]) -> Callable[..., Any]:
+    def emit_whole(builder: Any, *operands: Any) -> Any:
+        parts = [emit(builder, *part) for part in zip(*(_parts(builder, x) for x in operands), strict=True)]
+        if parts[0].type == _PART_BITS:
+            return cgutils.pack_array(builder, parts)
+        while len(parts) > 1:
+            pairs = zip(parts[::2], parts[1::2], strict=True)
+            parts = [_pick(builder, low, high, 0, 2 * low.type.count) for low, high in pairs]
+        return parts[0]
+
+    return emit_whole
 
 
 def _call(builder: Any, name: str, result: ir.Type, *values: Any) -> Any:
@@ -85,12 +113,13 @@ _define([operator.add, operator.iadd], ir.IRBuilder.fadd)
 _define([operator.sub], ir.IRBuilder.fsub)
 _define([operator.mul], ir.IRBuilder.fmul)
 _define([operator.truediv], ir.IRBuilder.fdiv)
-_define([operator.and_], ir.IRBuilder.and_, _MASK)
-_define([operator.or_], ir.IRBuilder.or_, _MASK)
+_define([operator.and_], _by_parts(ir.IRBuilder.and_), _MASK)
+_define([operator.or_], _by_parts(ir.IRBuilder.or_), _MASK)
 for _name, _sign in {"lt": "<", "le": "<=", "gt": ">", "ge": ">=", "eq": "==", "ne": "!="}.items():
-    _define([getattr(operator, _name)], lambda b, x, y, sign=_sign: b.fcmp_ordered(sign, x, y), _MASK)
+    _compare = _by_parts(lambda b, x, y, sign=_sign: b.fcmp_ordered(sign, x, y))
+    _define([getattr(operator, _name)], _compare, _MASK)
 type_callable(operator.invert)(lambda _: lambda mask: _MASK if mask == _MASK else None)
-lower_builtin(operator.invert, _Vector)(_on_lanes(ir.IRBuilder.not_))
+lower_builtin(operator.invert, _Vector)(_on_lanes(_by_parts(ir.IRBuilder.not_)))
 
 
 def _primitive(function: Callable[..., Any]) -> Any:
@@ -110,17 +139,25 @@ def single(_: Any, lanes: Any) -> Any:
 
 @_primitive
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
-    return _DOUBLE(mask, chosen, other), _on_lanes(ir.IRBuilder.select)
+    return _DOUBLE(mask, chosen, other), _on_lanes(_by_parts(ir.IRBuilder.select))
+
+
+def _smaller(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered("<", left, right), left, right)
+
+
+def _larger(builder: Any, left: Any, right: Any) -> Any:
+    return builder.select(builder.fcmp_ordered(">", left, right), left, right)
 
 
 @_primitive
 def minimum(_: Any, left: Any, right: Any) -> Any:
-    return _DOUBLE(left, right), _on_lanes(lambda b, x, y: b.select(b.fcmp_ordered("<", x, y), x, y))
+    return _DOUBLE(left, right), _on_lanes(_smaller)
 
 
 @_primitive
 def maximum(_: Any, left: Any, right: Any) -> Any:
-    return _DOUBLE(left, right), _on_lanes(lambda b, x, y: b.select(b.fcmp_ordered(">", x, y), x, y))
+    return _DOUBLE(left, right), _on_lanes(_larger)
 
 
 def _llvm_function(name: str, *operands: Any) -> Any:
@@ -155,20 +192,16 @@ def power_of_two(_: Any, exponent: Any) -> Any:
 
     def emit(builder: Any, lanes: Any) -> Any:
         biased = builder.fadd(lanes, _spread(builder, ir.DoubleType()(2.0**52 + 1023)))
-        shifted = builder.shl(builder.bitcast(biased, _INDICES.type), _spread(builder, _I64(52)))
+        shifted = builder.shl(builder.bitcast(biased, ir.VectorType(_I64, WIDTH)), _spread(builder, _I64(52)))
         return builder.bitcast(shifted, _DOUBLE.llvm)
 
     return _DOUBLE(exponent), _on_lanes(emit)
 
 
-def _across(comparison: str) -> Callable[..., Any]:
+def _across(join: Callable[..., Any]) -> Callable[..., Any]:
     def emit(builder: Any, lanes: Any) -> Any:
-        size = WIDTH
-        while size > 1:
-            size //= 2
-            halves = [ir.Constant(ir.VectorType(_I32, size), list(range(at, at + size))) for at in (0, size)]
-            low, high = (builder.shuffle_vector(lanes, lanes, half) for half in halves)
-            lanes = builder.select(builder.fcmp_ordered(comparison, low, high), low, high)
+        while (size := lanes.type.count // 2) > 0:
+            lanes = join(builder, *(_pick(builder, lanes, lanes, first, size) for first in (0, size)))
         return builder.extract_element(lanes, _I32(0))
 
     return _on_lanes(emit)
@@ -176,33 +209,62 @@ def _across(comparison: str) -> Callable[..., Any]:
 
 @_primitive
 def least(_: Any, lanes: Any) -> Any:
-    return types.float64(lanes), _across("<")
+    return types.float64(lanes), _across(_smaller)
 
 
 @_primitive
 def greatest(_: Any, lanes: Any) -> Any:
-    return types.float64(lanes), _across(">")
+    return types.float64(lanes), _across(_larger)
+
+
+@_primitive
+def total(_: Any, lanes: Any) -> Any:
+    return types.float64(lanes), _across(ir.IRBuilder.fadd)
+
+
+def _as_number(builder: Any, part: Any) -> Any:
+    return builder.zext(builder.bitcast(part, ir.IntType(_PART)), _I64)
 
 
 @_primitive
 def bits(_: Any, mask: Any) -> Any:
     """The mask as an integer, lane 0 lowest."""
-    return types.int64(mask), _on_lanes(lambda b, x: b.zext(b.bitcast(x, _BITS), _I64))
+
+    def emit(builder: Any, value: Any) -> Any:
+        parts = enumerate(_parts(builder, value))
+        return functools.reduce(
+            builder.or_, [builder.shl(_as_number(builder, x), _I64(_PART * at)) for at, x in parts]
+        )
+
+    return types.int64(mask), _on_lanes(emit)
 
 
 @_primitive
 def any_of(_: Any, mask: Any) -> Any:
-    return types.boolean(mask), _on_lanes(lambda b, x: b.icmp_unsigned("!=", b.bitcast(x, _BITS), _BITS(0)))
+    def emit(builder: Any, value: Any) -> Any:
+        folded = functools.reduce(builder.or_, _parts(builder, value))
+        return builder.icmp_unsigned("!=", _as_number(builder, folded), _I64(0))
+
+    return types.boolean(mask), _on_lanes(emit)
 
 
 @_primitive
 def from_bits(_: Any, number: Any) -> Any:
-    return _MASK(types.int64), lambda _, b, __, values: b.bitcast(b.trunc(values[0], _BITS), _MASK.llvm)
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        whole = builder.bitcast(builder.trunc(values[0], _BITS), ir.VectorType(ir.IntType(1), WIDTH))
+        return cgutils.pack_array(builder, _parts(builder, whole))
+
+    return _MASK(types.int64), generate
 
 
 @_primitive
 def lowest_bit(_: Any, number: Any) -> Any:
     return types.int64(types.int64), lambda _, b, __, values: b.cttz(values[0], ir.IntType(1)(1))
+
+
+@_primitive
+def leading_zeros(_: Any, number: Any) -> Any:
+    return types.int64(types.int64), lambda _, b, __, values: b.ctlz(values[0], ir.IntType(1)(1))
 
 
 @_primitive
@@ -217,12 +279,11 @@ def with_lane(_: Any, lanes: Any, index: Any, value: Any) -> Any:
 
 
 def _locate(context: Any, builder: Any, signature: Any, values: Any) -> tuple[Any, Any]:
-    """The address of a flat position in a C-ordered array, and which lanes from there lie inside it."""
+    """The address of a flat position in a C-ordered array, and how many items there are from there."""
     if signature.args[0].layout != "C":
         raise TypeError("lanes need C-ordered arrays")
     array = context.make_array(signature.args[0])(context, builder, values[0])
-    inside = builder.icmp_signed("<", _INDICES, _spread(builder, builder.sub(array.nitems, values[1])))
-    return builder.gep(array.data, [values[1]]), inside
+    return builder.gep(array.data, [values[1]]), builder.sub(array.nitems, values[1])
 
 
 @_primitive
@@ -258,20 +319,22 @@ def load_or(_: Any, array: Any, at: Any, fill: Any) -> Any:
     """The lanes from a flat position, as float64; those past the array's end get `fill`."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, inside = _locate(context, builder, signature, values)
-        result = cgutils.alloca_once_value(builder, _spread(builder, values[2]))
-        whole = builder.extract_element(inside, _I32(WIDTH - 1))
-        with builder.if_else(whole, likely=True) as (at_once, one_by_one):
-            with at_once:
-                stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
-                lanes = builder.load(builder.bitcast(address, stored.as_pointer()), align=4)
-                if array.dtype != types.float64:
-                    lanes = builder.sitofp(lanes, _DOUBLE.llvm)
-                builder.store(lanes, result)
-            with one_by_one, cgutils.for_range(builder, _count(builder, inside)) as loop:
-                value = builder.load(builder.gep(address, [loop.index]))
-                value = context.cast(builder, value, array.dtype, types.float64)
-                builder.store(builder.insert_element(builder.load(result), value, loop.index), result)
+        address, left = _locate(context, builder, signature, values)
+        stored = ir.VectorType(context.get_data_type(array.dtype), WIDTH)
+
+        def read(pointer: Any) -> Any:
+            lanes = builder.load(builder.bitcast(pointer, stored.as_pointer()), align=4)
+            return lanes if array.dtype == types.float64 else builder.sitofp(lanes, _DOUBLE.llvm)
+
+        result, copy = cgutils.alloca_once(builder, _DOUBLE.llvm), cgutils.alloca_once(builder, stored)
+        with builder.if_else(builder.icmp_signed(">=", left, _I64(WIDTH)), likely=True) as (whole, part):
+            with whole:
+                builder.store(read(address), result)
+            with part:
+                _move(builder, builder.bitcast(copy, address.type), address, left)
+                indices = ir.Constant(ir.VectorType(_I64, WIDTH), list(range(WIDTH)))
+                inside = builder.icmp_signed("<", indices, _spread(builder, left))
+                builder.store(builder.select(inside, read(copy), _spread(builder, values[2])), result)
         return builder.load(result)
 
     return _DOUBLE(array, types.int64, types.float64), generate
@@ -282,13 +345,26 @@ def store_part(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     """Store those lanes that fall inside a float64 array."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        address, inside = _locate(context, builder, signature, values)
-        spilled = cgutils.alloca_once_value(builder, values[2])
-        cgutils.memcpy(builder, address, builder.bitcast(spilled, address.type), _count(builder, inside))
+        address, left = _locate(context, builder, signature, values)
+        _move(
+            builder,
+            address,
+            builder.bitcast(cgutils.alloca_once_value(builder, values[2]), address.type),
+            left,
+        )
         return context.get_dummy_value()
 
     return (types.none(array, types.int64, _DOUBLE), generate) if array.dtype == types.float64 else None
 
 
-def _count(builder: Any, mask: Any) -> Any:
-    return builder.zext(builder.ctpop(builder.bitcast(mask, _BITS)), _I64)
+def _move(builder: Any, target: Any, source: Any, most: Any) -> None:
+    """Copy a packet's items, or only `most` of them."""
+    with builder.if_else(builder.icmp_signed(">=", most, _I64(WIDTH)), likely=True) as (whole, part):
+        with whole:
+            cgutils.raw_memcpy(builder, target, source, _I64(WIDTH), _size_of(builder, source))
+        with part, builder.if_then(builder.icmp_signed(">", most, _I64(0))):
+            cgutils.raw_memcpy(builder, target, source, most, _size_of(builder, source))
+
+
+def _size_of(builder: Any, pointer: Any) -> Any:
+    return builder.ptrtoint(builder.gep(ir.Constant(pointer.type, None), [_I64(1)]), _I64)

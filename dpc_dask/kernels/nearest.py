@@ -21,7 +21,7 @@ class Lists(NamedTuple):
     @staticmethod
     def empty(queries: int, k: int) -> "Lists":
         shape = queries, k + 1
-        return Lists(np.full(shape, np.inf), np.full(shape, -1), np.full(shape, -1))
+        return Lists(np.full(shape, np.inf), np.full(shape, -1), np.empty(shape, np.int64))
 
 
 @with_methods
@@ -93,39 +93,66 @@ class Nearest(NamedTuple):
 def _resume_table(table: np.ndarray, lists: Lists | None, first: int) -> None:
     if lists is not None:
         for lane in range(min(WIDTH, len(lists.rdist) - first)):
-            for rank in range(len(table)):
+            for rank in range(len(table) if lists.site[first + lane, 0] >= 0 else 0):
                 table[rank, lane] = lists.rdist[first + lane, rank]
 
 
 @inlined
 def _update_lists(search: Nearest, lists: Lists | None, state: State, first: int) -> None:
+    """The tables say at which rank each distance belongs."""
     if lists is not None:
         radius, own, logged = state
-        widest, last = lanes.greatest(radius), lists.rdist.shape[1] - 1
+        table, widest = search.table, lanes.greatest(radius)
+        for lane in range(min(WIDTH, len(lists.rdist) - first)):
+            _make_room(lists, first + lane, table, lane)
         for entry in range(logged):
             if search.log_rdist[entry] > widest:
                 continue
             site = search.log_site[entry]
-            rdists, row = (
-                search.space.measure(search.queries, first // WIDTH, search.points, site),
-                search.rows[site],
-            )
-            hits = lanes.bits((rdists <= radius) & (own != site))
+            rdist = search.space.measure(search.queries, first // WIDTH, search.points, site)
+            hits = lanes.bits((rdist <= radius) & (own != site))
+            ranks = lanes.full(0.0)
+            for rank in range(len(table) - 1 if hits else 0):
+                ranks += lanes.where(lanes.load(table, rank * WIDTH) < rdist, 1.0, 0.0)
             while hits:
                 lane = lanes.lowest_bit(hits)
                 hits &= hits - 1
-                query, rdist = np.uint64(first + lane), lanes.lane(rdists, lane)
-                at = last + 1
-                while at:
-                    before = np.uint64(at - 1)
-                    known = lists.rdist[query, before]
-                    if known < rdist or (known == rdist and lists.row[query, before] < row):
-                        break
-                    if at <= last:
-                        lists.rdist[query, np.uint64(at)] = known
-                        lists.site[query, np.uint64(at)] = lists.site[query, before]
-                        lists.row[query, np.uint64(at)] = lists.row[query, before]
-                    at -= 1
-                if at <= last:
-                    lists.rdist[query, at], lists.row[query, at] = rdist, row
-                    lists.site[query, at] = search.first_site + site
+                _place(
+                    lists,
+                    first + lane,
+                    int(lanes.lane(ranks, lane)),
+                    search.first_site + site,
+                    search.rows[site],
+                )
+
+
+@inlined
+def _make_room(lists: Lists, query: int, table: np.ndarray, lane: int) -> None:
+    """Give a list the table's distances, and move its sites back to the first ranks that have theirs."""
+    size, at = len(table), np.uint64(query)
+    for old in range(size - 1 if lists.site[at, 0] >= 0 else -1, -1, -1):
+        rdist, site, row = lists.rdist[at, old], lists.site[at, old], lists.row[at, old]
+        rank = tied = old
+        while tied and lists.rdist[at, tied - 1] == rdist:
+            tied -= 1
+        while rank < size and table[rank - old + tied, lane] < rdist:
+            rank += 1
+        lists.site[at, old] = -1
+        if rank < size:
+            lists.site[at, rank], lists.row[at, rank] = site, row
+    for rank in range(size):
+        lists.rdist[at, rank] = table[rank, lane]
+
+
+@inlined
+def _place(lists: Lists, query: int, rank: int, site: int, row: int) -> None:
+    """Among equally distant sites, the earlier row goes first, and the latest may drop out."""
+    at, place = np.uint64(query), np.uint64(rank)
+    while lists.site[at, place] >= 0:
+        if row < lists.row[at, place]:
+            lists.site[at, place], site = site, lists.site[at, place]
+            lists.row[at, place], row = row, lists.row[at, place]
+        place += np.uint64(1)
+        if place == lists.site.shape[1] or lists.rdist[at, place] != lists.rdist[at, rank]:
+            return
+    lists.site[at, place], lists.row[at, place] = site, row

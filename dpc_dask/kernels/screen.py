@@ -13,7 +13,7 @@ import numpy as np
 from dpc_dask.kernels import lanes
 from dpc_dask.kernels.jit import inlined, kernel
 from dpc_dask.kernels.lanes import WIDTH, Lanes
-from dpc_dask.kernels.tree import Tree
+from dpc_dask.kernels.tree import Tree, aligned
 
 MIN_COLUMNS = 6
 GROUP = 6  # sites at a time: their sums fill twelve of the sixteen AVX2 registers
@@ -37,7 +37,7 @@ def make_screen(queries: np.ndarray, packets: np.ndarray, tree: Tree) -> Screen:
     scale = 2.0 ** -np.ceil(np.log2(extent))
     shrink = 1 - (columns + 11) * 2.0**-23
 
-    narrow, query_norms = np.empty(queries.shape, np.float32), np.empty(len(queries) * WIDTH, np.float32)
+    narrow, query_norms = aligned(queries.shape, np.float32), np.empty(len(queries) * WIDTH, np.float32)
     _narrow(queries, packets, centre, scale, shrink, narrow, query_norms, 1, WIDTH)
     padded = len(tree.points) * WIDTH + GROUP
     sites, site_norms = np.zeros((padded, 1, columns), np.float32), np.zeros(padded, np.float32)
@@ -73,8 +73,8 @@ def _narrow(
 
 
 @inlined
-def passing(screen: Screen, packet: int, radius: Lanes, first: int) -> int:
-    """A bit for each of the GROUP sites from `first` that may lie within a query's radius."""
+def passing(screen: Screen, packet: int, radius: Lanes, first: int) -> tuple[int, int]:
+    """Bits for the GROUP sites from `first`, and for the queries, that may be in a close pair."""
     columns = screen.sites.shape[1]
     a = b = c = d = e = f = lanes.single(lanes.full(0.0))
     for column in range(columns):
@@ -87,16 +87,10 @@ def passing(screen: Screen, packet: int, radius: Lanes, first: int) -> int:
         e = lanes.multiply_add(query, lanes.item(screen.sites, at + 4 * columns), e)
         f = lanes.multiply_add(query, lanes.item(screen.sites, at + 5 * columns), f)
     room = lanes.single(radius * screen.rdist_scale) - lanes.load(screen.query_norms, packet * WIDTH)
-    return (
-        _may_reach(screen, a, first, room)
-        | _may_reach(screen, b, first + 1, room) << 1
-        | _may_reach(screen, c, first + 2, room) << 2
-        | _may_reach(screen, d, first + 3, room) << 3
-        | _may_reach(screen, e, first + 4, room) << 4
-        | _may_reach(screen, f, first + 5, room) << 5
-    )
-
-
-@inlined
-def _may_reach(screen: Screen, product: Lanes, site: int, room: Lanes) -> int:
-    return int(lanes.any_of(~(lanes.multiply_add(product, -2.0, lanes.item(screen.site_norms, site)) > room)))
+    sites = queries = 0
+    for index, product in enumerate((a, b, c, d, e, f)):
+        bound = lanes.multiply_add(product, -2.0, lanes.item(screen.site_norms, first + index))
+        passed = lanes.bits(~(bound > room))
+        sites |= (passed != 0) << index
+        queries |= passed
+    return sites, queries

@@ -1,4 +1,6 @@
-"""How each kind of distance is measured, for sixteen queries at once.
+"""How each kind of distance is measured, for sixteen pairs at once.
+
+`measure` takes a packet of queries to one site, and `measure_sites` one query to a packet of sites.
 
 Searches compare reduced distances (`rdist`), which rise with the true distance and cost less: for
 Euclidean space, the sum of squared differences in column order. The bounds on a box go through the
@@ -28,27 +30,36 @@ def _shorter_way(direct: Lanes, opposite: Lanes, period: np.ndarray | None, colu
     return lanes.minimum(lanes.absolute(direct), period[column] - lanes.absolute(opposite))
 
 
+@inlined
+def _columns(shape: tuple[int, ...] | None, queries: np.ndarray) -> int:
+    return queries.shape[1] if shape is None else len(shape)
+
+
 def _measure(self: Space, queries: np.ndarray, packet: int, points: np.ndarray, site: int) -> Lanes:
-    columns = queries.shape[1]
+    columns = _columns(self.shape, queries)
     query_at = packet * columns * WIDTH
     site_at = (site & -WIDTH) * columns + (site & (WIDTH - 1))
-    gap = lanes.load(queries, query_at) - lanes.item(points, site_at)
-    total = self.term(_shorter_way(gap, gap, self.period, 0))
-    for column in range(1, columns):
+    total = lanes.full(-0.0)  # which, unlike 0.0, LLVM need not add
+    for column in range(columns):
         gap = lanes.load(queries, query_at + column * WIDTH) - lanes.item(points, site_at + column * WIDTH)
         total += self.term(_shorter_way(gap, gap, self.period, column))
     return total
 
 
+def _measure_sites(self: Space, queries: np.ndarray, query: int, points: np.ndarray, packet: int) -> Lanes:
+    return self.measure(points, packet, queries, query)
+
+
 def _bounds(self: Space, queries: np.ndarray, packet: int, boxes: np.ndarray, node: int) -> Any:
     """The least and the greatest rdist to any point of a box. LLVM drops the one that is not used."""
-    columns = queries.shape[1]
-    lower, upper = lanes.full(0.0), lanes.full(0.0)
+    columns = _columns(self.shape, queries)
+    lower, upper = lanes.full(-0.0), lanes.full(-0.0)
     for column in range(columns):
         query = lanes.load(queries, (packet * columns + column) * WIDTH)
-        below = lanes.item(boxes, 2 * node * columns + column) - query
-        above = query - lanes.item(boxes, (2 * node + 1) * columns + column)
-        near, far = lanes.maximum(lanes.maximum(below, above), 0.0), lanes.minimum(below, above)
+        low = lanes.item(boxes, 2 * node * columns + column)
+        high = lanes.item(boxes, (2 * node + 1) * columns + column)
+        near = query - lanes.maximum(lanes.minimum(query, high), low)
+        far = lanes.maximum(query - low, high - query)
         lower += self.term(_shorter_way(near, far, self.period, column))
         upper += self.term(_shorter_way(far, near, self.period, column))
     return lower, upper
@@ -71,7 +82,9 @@ def _space(**shared: Any) -> Callable[[Record], Record]:
     """Complete a space with the methods that it shares with others; a NamedTuple cannot inherit."""
 
     def complete(record: Record) -> Record:
-        for name, method in ({"measure": _measure, "bounds": _bounds} | shared).items():
+        for name, method in (
+            {"measure": _measure, "measure_sites": _measure_sites, "bounds": _bounds} | shared
+        ).items():
             if name not in vars(record):
                 setattr(record, name, method)
         return with_methods(record)
@@ -82,6 +95,7 @@ def _space(**shared: Any) -> Callable[[Record], Record]:
 @_space(term=_square, squared=_same)
 class Euclidean(NamedTuple):
     period: np.ndarray | None = None  # per column; inf where space does not wrap
+    shape: tuple[int, ...] | None = None  # see `unrolled`
 
     def distance(self, rdist: Lanes) -> Lanes:
         return lanes.sqrt(rdist)
@@ -90,6 +104,7 @@ class Euclidean(NamedTuple):
 @_space(distance=_same, squared=_square)
 class Manhattan(NamedTuple):
     period: np.ndarray | None = None
+    shape: tuple[int, ...] | None = None
 
     def term(self, gap: Lanes) -> Lanes:
         return lanes.absolute(gap)
@@ -100,6 +115,7 @@ class Cosine(NamedTuple):
     """On unit vectors, 1 - cos is half the squared chord."""
 
     period: None = None
+    shape: tuple[int, ...] | None = None
 
     def distance(self, rdist: Lanes) -> Lanes:
         return rdist * 0.5
@@ -110,6 +126,7 @@ class Globe(NamedTuple):
     """Kilometres along the Earth's surface, from the chord between unit vectors."""
 
     period: None = None
+    shape: tuple[int, ...] | None = None
 
     def distance(self, rdist: Lanes) -> Lanes:
         # Under 400 km, five terms of the arcsine's series are exact to rounding, and they vectorise.
@@ -133,8 +150,21 @@ class Tile(NamedTuple):
     def measure(self, queries: np.ndarray, packet: int, points: np.ndarray, site: int) -> Lanes:
         return lanes.load(self.values, site * self.values.shape[1] + packet * WIDTH)
 
+    def measure_sites(self, queries: np.ndarray, query: int, points: np.ndarray, packet: int) -> Lanes:
+        found = lanes.full(0.0)
+        for lane in range(WIDTH):
+            found = lanes.with_lane(
+                found, lane, self.values[min(packet * WIDTH + lane, len(self.values) - 1), query]
+            )
+        return found
+
     def bounds(self, queries: np.ndarray, packet: int, boxes: np.ndarray, node: int) -> Any:
         return lanes.full(0.0), lanes.full(math.inf)
+
+
+def unrolled(space: Space, columns: int) -> Space:
+    """A tuple's length is known at compile time, which gives 2 and 3 columns kernels of their own."""
+    return space._replace(shape=(0,) * columns) if columns in (2, 3) and hasattr(space, "shape") else space
 
 
 def _convert(space: Space, rdist: np.ndarray, out: np.ndarray) -> None:

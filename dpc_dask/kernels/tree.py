@@ -4,6 +4,7 @@ Sites are stored in leaf order, in packets of sixteen with the columns apart. Ev
 between packets, so the tree needs no pointers: node n has the children 2n and 2n + 1.
 """
 
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -25,7 +26,7 @@ class Tree(NamedTuple):
 
 def leaf_sites_for(columns: int) -> int:
     """Boxes prune less and cost more in many columns, so leaves grow."""
-    return WIDTH if columns <= 3 else 2 * WIDTH if columns <= 24 else 8 * WIDTH
+    return WIDTH if columns <= 2 else 2 * WIDTH if columns <= 5 else 4 * WIDTH if columns <= 24 else 8 * WIDTH
 
 
 def _leaf_count(sites: int, leaf_sites: int) -> int:
@@ -54,10 +55,17 @@ def _arrange(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return order, splits
 
 
+def aligned(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
+    """An empty array that starts on a cache line, so that no load of lanes straddles two."""
+    size = math.prod(shape) * np.dtype(dtype).itemsize
+    raw = np.empty(size + 64, np.uint8)
+    return raw[-raw.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+
+
 def pack(points: np.ndarray, order: np.ndarray | None = None) -> np.ndarray:
     """The rows `order` of (sites, columns) points, as packets."""
     order = np.arange(len(points)) if order is None else order
-    packed = np.empty((-(-len(order) // WIDTH), points.shape[1], WIDTH))
+    packed = aligned((-(-len(order) // WIDTH), points.shape[1], WIDTH))
     _pack(np.ascontiguousarray(points), order, packed)
     return packed
 
@@ -82,6 +90,14 @@ def node_sums(tree: Tree, values: np.ndarray) -> np.ndarray:
         sums[level // 2 : level] = sums[level : 2 * level : 2] + sums[level + 1 : 2 * level : 2]
         level //= 2
     return sums
+
+
+def site_sums(tree: Tree, node_values: np.ndarray) -> np.ndarray:
+    """For each site, the sum of the values of the nodes above it."""
+    sums = node_values[1:2]
+    while 2 * len(sums) < len(node_values):
+        sums = sums.repeat(2) + node_values[2 * len(sums) : 4 * len(sums)]
+    return sums.repeat(tree.leaf_sites)[: tree.sites]
 
 
 def over_boxes(leaves: np.ndarray) -> Tree:

@@ -12,8 +12,9 @@ from typing import Any
 import numpy as np
 
 from dpc_dask.kernels.density import MassWithin
+from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.spaces import rdist_within
-from dpc_dask.kernels.tree import node_ranges, node_sums, pack, unpack
+from dpc_dask.kernels.tree import aligned, node_ranges, node_sums, pack, site_sums, unpack
 from dpc_dask.runtime.run import Run, Stage
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.neighbours import Neighbours
@@ -84,20 +85,39 @@ def cutoff_density(run: Run, blocks: Blocks, dc: float) -> Density:
 
 def _cutoff_rho(blocks: Blocks, radius: float, block: int) -> np.ndarray:
     queries = Queries(blocks[block]["points"], np.full(blocks.size(block), radius))
-    return _mass_within(blocks, queries, block) - np.minimum(blocks[block]["mass"], 1)
+    return mass_within(blocks, queries, block, mutual=True) - np.minimum(blocks[block]["mass"], 1)
 
 
-def _mass_within(blocks: Blocks, queries: Queries, home: int, count_sites: bool = False) -> np.ndarray:
-    total = np.zeros(len(queries.radius))
+def mass_within(
+    blocks: Blocks,
+    queries: Queries,
+    home: int,
+    values: Callable[[int], np.ndarray] | None = None,
+    mutual: bool = False,
+) -> np.ndarray:
+    """The sum of the sites' masses, or other `values` with exact sums, within each query's radius.
+
+    `mutual` says that the queries are the sites of `home`, and that they share one radius.
+    """
+    total, tree = aligned((len(queries.points) * WIDTH,)), blocks.tree(home)
+    total[:] = 0.0
+    node_total = np.zeros(len(tree.boxes) if mutual else 0)
 
     def make_search(block: int) -> MassWithin:
-        if count_sites:
-            ones = np.ones(blocks.size(block))
-            return MassWithin(queries.radius, total, ones, node_sums(blocks.tree(block), ones))
-        return MassWithin(queries.radius, total, blocks[block]["mass"], blocks[block]["node_mass"])
+        mass = blocks[block]["mass"] if values is None else values(block)
+        node_mass = blocks[block]["node_mass"] if values is None else node_sums(blocks.tree(block), mass)
+        return MassWithin(
+            queries.radius,
+            total,
+            mass,
+            node_mass,
+            node_total if block == home else node_total[:0],
+            tree.leaf_sites,
+        )
 
     search_blocks(blocks, queries, make_search, home)
-    return total
+    total = total[: len(queries.radius)]
+    return total + site_sums(tree, node_total) if mutual else total
 
 
 def knn_density(run: Run, blocks: Blocks, neighbours: Neighbours) -> Density:
@@ -111,10 +131,10 @@ def knn_rho(blocks: Blocks, neighbours: Neighbours, block: int) -> np.ndarray:
     rho = 1 / np.maximum(record["mean_distance"], 1e-150)  # distinct sites can be at distance 0
     if blocks.unit_masses or blocks.sites == 1:
         return rho
-    mass = _mass_within(blocks, Queries(points, record["reach"], known=neighbours.known(block)), block)
+    mass = mass_within(blocks, Queries(points, record["reach"], known=neighbours.known(block)), block)
     sites = np.full(len(rho), neighbours.k + 1.0)
     tied = np.flatnonzero(record["tied"])
     if len(tied):
         queries = Queries(pack(unpack(points, tied)), record["reach"][tied])
-        sites[tied] = _mass_within(blocks, queries, block, count_sites=True)
+        sites[tied] = mass_within(blocks, queries, block, lambda other: np.ones(blocks.size(other)))
     return rho * (mass / sites) ** (1 / neighbours.dimension(blocks.most_dimensions))

@@ -14,6 +14,7 @@ import numpy as np
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.nearest import Lists, Nearest
 from dpc_dask.kernels.spaces import distances
+from dpc_dask.kernels.tree import aligned
 from dpc_dask.kernels.walk import Search
 from dpc_dask.runtime.run import Run, Stage, add_up
 from dpc_dask.stages.blocks import Blocks
@@ -122,7 +123,7 @@ def _search(
     tree = blocks.tree(block)
     # Only the lists measure again. Otherwise the space just converts units, and no tile need be read.
     space = blocks.geometry.space_between(points, tree) if lists is not None and tree.sites else blocks.space
-    scratch = np.empty((k + 1, WIDTH)), np.empty(tree.sites, np.int64), np.empty(tree.sites)
+    scratch = aligned((k + 1, WIDTH)), np.empty(tree.sites, np.int64), np.empty(tree.sites)
     home = int(blocks.offsets[block]), blocks[block]["row"]
     return Nearest(
         found[0], found[1], found[2], found[3], lists, numbers, *home, space, points, tree.points, *scratch
