@@ -7,13 +7,30 @@ from dpc_dask.errors import DpcError, InputError
 from dpc_dask.version import __version__
 
 if TYPE_CHECKING:
-    from dpc_dask.api import cluster, open_result, run
+    from dpc_dask.api import Prediction, cluster, open_result, predict, run
+    from dpc_dask.estimators import DensityPeaks, SparseAffinityPropagation
     from dpc_dask.result import Result
 
-__all__ = ["DpcError", "InputError", "Result", "__version__", "cluster", "open_result", "run"]
+__all__ = [
+    "DensityPeaks",
+    "DpcError",
+    "InputError",
+    "Prediction",
+    "Result",
+    "SparseAffinityPropagation",
+    "__version__",
+    "cluster",
+    "open_result",
+    "predict",
+    "run",
+]
 
 # Loaded at first use, so that `dpc-dask --help` and Dask workers import only what they need.
-_HOMES = {"cluster": "api", "open_result": "api", "run": "api", "Result": "result"}
+_HOMES = {
+    **dict.fromkeys(["Prediction", "cluster", "open_result", "predict", "run"], "api"),
+    **dict.fromkeys(["DensityPeaks", "SparseAffinityPropagation"], "estimators"),
+    "Result": "result",
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -1,5 +1,6 @@
 """The functions that the command, the estimators and other programs call."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from typing import Any
@@ -8,10 +9,33 @@ from dpc_dask.config import load_config
 from dpc_dask.errors import InputError
 from dpc_dask.pipeline.inputs import InMemory
 from dpc_dask.pipeline.job import execute
-from dpc_dask.result import Result
+from dpc_dask.pipeline.predict import predict as predict_stored
+from dpc_dask.result import Result, _Arrays
 from dpc_dask.runtime.progress import Progress
 from dpc_dask.store.files import is_url
 from dpc_dask.store.results import open_stored
+
+
+class Prediction(_Arrays):
+    """Arrays in the order of the new rows: NumPy for NumPy input, else lazy Dask arrays."""
+
+    @functools.cached_property
+    def labels(self) -> Any:
+        """Each row's cluster; -1 if the row is invalid, or nearest to noise."""
+        return self._per_point("labels")
+
+    @functools.cached_property
+    def affinity_labels(self) -> Any:
+        """The index of each row's nearest exemplar, or None if the result has no exemplars."""
+        return self._per_point("affinity/labels") if "affinity/labels" in self._stored else None
+
+    @functools.cached_property
+    def id(self) -> Any:
+        """Each row's id, or None if the rows have none."""
+        return self._per_point("id") if "id" in self._stored else None
+
+    def __repr__(self) -> str:
+        return f"<dpc_dask.Prediction: {self.attrs['rows']:,} rows>"
 
 
 def run(
@@ -35,8 +59,39 @@ def cluster(points: Any, *, weight: Any = None, id: Any = None, truth: Any = Non
     name columns instead.
     """
     data = InMemory(points, {"weight": weight, "id": id, "truth": truth})
-    lazy = hasattr(points, "__dask_graph__") or type(points).__module__.startswith("zarr")
-    return Result(execute(load_config(sections), data), lazy)
+    return Result(execute(load_config(sections), data), _is_lazy(points))
+
+
+def predict(
+    result: Result | str | os.PathLike[str],
+    points: Any,
+    output: str | os.PathLike[str] | None = None,
+    *,
+    id: Any = None,
+    input: Mapping[str, Any] | None = None,
+    compute: Mapping[str, Any] | None = None,
+    progress: Progress | None = None,
+) -> Prediction:
+    """Give each new point the label of its nearest point in `result`, with that result's scale and metric.
+
+    `points` is a path, or anything that `cluster` takes. The result's `input` settings apply where they
+    fit, and `input` overrides them. With `output`, the prediction is stored there as a Zarr group.
+    """
+    stored = (result if isinstance(result, Result) else open_result(result))._stored
+    is_path = isinstance(points, str | os.PathLike)
+    selection = {**(input or {}), "path": points if is_path else None}
+    config = load_config({"input": selection, "output": {"path": output}, "compute": compute})
+    if unused := config.input.given() & {"weight", "truth"}:
+        raise InputError(f"input.{min(unused)} does not apply to a prediction. Leave it out.")
+    if is_path and id is not None:
+        raise InputError("`id` is for points in memory. Name the column of a stored table in input.id.")
+    data = config.input if is_path else InMemory(points, {"id": id}, config.input)
+    prediction = predict_stored(stored, data, config.output.path, config.compute, progress)
+    return Prediction(prediction, lazy=is_path or _is_lazy(points))
+
+
+def _is_lazy(points: Any) -> bool:
+    return hasattr(points, "__dask_graph__") or type(points).__module__.startswith("zarr")
 
 
 def open_result(path: str | os.PathLike[str]) -> Result:

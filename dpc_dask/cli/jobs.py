@@ -1,6 +1,13 @@
 """The subcommands that run jobs."""
 
+import re
+from typing import Any
+
 import click
+
+from dpc_dask.errors import InputError
+
+_COMPUTE = "scheduler", "workers", "memory", "work_dir"
 
 _changes = click.option(
     "--set",
@@ -33,4 +40,52 @@ def run(config: str, changes: tuple[str, ...]) -> None:
     print_summary(result)
 
 
-COMMANDS = [run]
+@click.command()
+@click.argument("result")
+@click.argument("data")
+@click.option("-o", "--output", required=True, metavar="OUT.zarr", help="The Zarr group to write.")
+@click.option("--array", help="The array inside a Zarr group or an HDF5 file.")
+@click.option("--columns", metavar="A,B", help="The coordinates, by name or by position from 0.")
+@click.option("--id", help="A column that is carried to the output.")
+@click.option("--invalid", type=click.Choice(["error", "skip"]), help="What rows with NaN or inf lead to.")
+@click.option("--missing-chunks", type=click.Choice(["error", "fill"]), help="What absent Zarr chunks mean.")
+@click.option("--scheduler", help="threads, processes, a scheduler's address or a scheduler file.")
+@click.option("--workers", type=int, help="Threads or processes.")
+@click.option("--memory", help="All that may be used on one machine, such as 2GB.")
+@click.option("--work-dir", help="Where scratch data goes.")
+def predict(result: str, data: str, output: str, columns: str | None, **options: Any) -> None:
+    """Label the points in DATA by their nearest point in RESULT.
+
+    DATA is scaled and measured as the points of RESULT were, and is read with the same array,
+    columns and id where it has them. Only an earlier prediction is ever replaced.
+
+    \b
+      dpc-dask predict result.zarr new.parquet -o labels.zarr
+      dpc-dask predict result.zarr new.csv -o labels.zarr --columns lat,lon --id station
+    """
+    from dpc_dask import api
+    from dpc_dask.cli.progress import showing_progress
+
+    selection = {name: value for name, value in options.items() if value is not None}
+    compute = {name: selection.pop(name) for name in _COMPUTE if name in selection}
+    if columns is not None:
+        names = [name.strip() for name in columns.split(",")]
+        selection["columns"] = [int(name) if name.isdecimal() else name for name in names]
+    try:
+        with showing_progress() as progress:
+            prediction = api.predict(
+                result, data, output, input=selection, compute=compute, progress=progress
+            )
+    except InputError as error:
+        raise InputError(_with_options(str(error))) from None
+    click.echo(f"{prediction.attrs['rows']:,} rows labelled: {output}")
+
+
+def _with_options(message: str) -> str:
+    """`predict` has options where a run has settings."""
+    message = message.replace("input.path", "DATA").replace("output.path", "--output")
+    settings = rf"\b(?:input|compute)\.(array|columns|id|invalid|missing_chunks|{'|'.join(_COMPUTE)})\b:?"
+    return re.sub(settings, lambda match: "--" + match[1].replace("_", "-"), message)
+
+
+COMMANDS = [run, predict]

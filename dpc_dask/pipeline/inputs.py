@@ -8,13 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from dpc_dask import readers
+from dpc_dask import readers, settings
 from dpc_dask.errors import InputError
 from dpc_dask.methods.metrics import METRICS
 from dpc_dask.methods.scales import SCALES
 from dpc_dask.readers import Batch, Matrix, Source
 from dpc_dask.runtime.engine import memory_budget
-from dpc_dask.runtime.run import digest
+from dpc_dask.runtime.run import Run, digest
 from dpc_dask.settings import Config
 from dpc_dask.stages.geometry import Geometry
 
@@ -25,6 +25,7 @@ class InMemory:
 
     points: Any
     extras: Mapping[str, Any] = field(default_factory=dict)
+    selection: settings.Input = field(default_factory=settings.Input)  # for `predict`, which has no config
 
 
 @dataclass(frozen=True)
@@ -34,9 +35,22 @@ class Input:
     key: str  # stands for the content, and for every setting that the sites depend on
     batch_bytes: int
 
+    def prepare(self, run: Run, block_rows: int) -> "Input":
+        return self
+
 
 def geometry_of(config: Config, matrix: Matrix | None = None) -> Geometry:
     return Geometry(SCALES[config.scale], METRICS[config.metric], config.period, {}, matrix)
+
+
+def _batch_bytes(compute: settings.Compute) -> int:
+    return 2**21 if memory_budget(compute) < 10**9 else 2**22
+
+
+def open_points(selection: settings.Input, compute: settings.Compute, data: InMemory | None = None) -> Source:
+    if data is None:
+        return readers.open_source(selection, _batch_bytes(compute))
+    return readers.wrap(data.points, selection, _batch_bytes(compute), **data.extras)
 
 
 def open_input(config: Config, data: InMemory | None = None) -> Input:
@@ -44,15 +58,13 @@ def open_input(config: Config, data: InMemory | None = None) -> Input:
         raise InputError("input.path is required.")
     if data is not None and config.input.path is not None:
         raise InputError("input.path does not apply when the points are passed in.")
-    batch_bytes = 2**21 if memory_budget(config.compute) < 10**9 else 2**22
+    batch_bytes = _batch_bytes(config.compute)
     matrix = None
     if config.metric == "precomputed":
         matrix = readers.open_matrix(config.input) if data is None else readers.wrap_matrix(data.points)
         source = _row_numbers(matrix, batch_bytes // 8, data)
-    elif data is None:
-        source = readers.open_source(config.input, batch_bytes)
     else:
-        source = readers.wrap(data.points, config.input, batch_bytes, **data.extras)
+        source = open_points(config.input, config.compute, data)
     if config.period is not None and len(config.period) not in (1, len(source.columns)):
         raise InputError(
             f"period has {len(config.period)} sizes, but the input has {len(source.columns)} columns."

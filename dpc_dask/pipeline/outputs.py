@@ -16,7 +16,9 @@ from dpc_dask.store.results import StoredResult, put_array
 _WORTH_KEEPING = ("dc-", "saddles-")
 
 
-def write_arrays(run: Run, model: Model, result: StoredResult) -> dict[str, Any]:
+def write_arrays(
+    run: Run, model: Model, result: StoredResult, earlier: StoredResult | None = None
+) -> dict[str, Any]:
     """Write all but the root's attributes. Gives those of them that describe the arrays."""
     blocks, centers = model.blocks, model.centers
     columns = _point_columns(model)

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from dpc_dask.errors import InputError
 from dpc_dask.methods.kernels import KERNELS, default_k
 from dpc_dask.pipeline.inputs import Input
+from dpc_dask.readers import Source
 from dpc_dask.runtime.engine import Resources
 from dpc_dask.settings import Config
 from dpc_dask.stages.neighbours import LISTED_FROM_COLUMNS
@@ -77,3 +78,9 @@ def _quick_block_rows(rows: int, columns: int, largest: int, workers: int) -> in
     if blocks == 1:
         return min(max(rows, _LEAST_VALUES), largest)  # the row count may be an estimate
     return -(-rows // (-(-blocks // workers) * workers))
+
+
+def visitor_chunk_rows(source: Source, columns: int, resources: Resources) -> int:
+    """The rows that a task of `predict` labels. It may get up to twice as many."""
+    largest = max((resources.task_bytes - _TASK_BYTES) // (2 * (150 + 40 * columns)), 1)
+    return _quick_block_rows(max(source.rows, 1), columns, largest, resources.workers)
