@@ -21,7 +21,7 @@ class Nodes:
     """Node k belongs to candidate k. Sites that are no candidates follow, by input row."""
 
     blocks: Blocks
-    candidates: Record  # `site`, `row` and `points`, by falling gamma
+    candidates: Record  # `site`, `row` and `points`, the best first
     points: np.ndarray
     mass: np.ndarray
     cluster: np.ndarray  # of the density peaks
@@ -42,16 +42,31 @@ class Nodes:
 
 
 def find_nodes(run: Run, labels: Labels, sizes: Sizes) -> Nodes:
-    parents = labels.centers.parents
-    blocks = parents.blocks
-    candidates = best_sites(run, parents, functools.partial(_scores, labels), sizes.candidates)
+    blocks, candidates = labels.centers.parents.blocks, _candidates(run, labels, sizes)
     if sizes.groups:
         mass, means = group_around(run, blocks, candidates)
         return Nodes(blocks, candidates, means, mass, candidates["cluster"])
     table = concatenate(run.map(functools.partial(_other_sites, labels, candidates["site"]), blocks.count))
     table = take(table, np.argsort(table["row"]))
     table = concatenate([{name: candidates[name] for name in table}, table])
+    if sizes.copies and (table["mass"] % 1 == 0).all():
+        # One heavy node has the same costs as its copies, but its messages can settle elsewhere.
+        copies = np.repeat(np.arange(sizes.sites), table["mass"].astype(np.int64) - 1)
+        table = concatenate([table, take(table, copies)]) | {"mass": np.ones(sizes.nodes)}
     return Nodes(blocks, candidates, table["points"], table["mass"], table["cluster"])
+
+
+def _candidates(run: Run, labels: Labels, sizes: Sizes) -> Record:
+    """The largest gammas. Groups must also cover sparse regions, so there the largest deltas take turns."""
+    parents = labels.centers.parents
+    gammas = best_sites(run, parents, functools.partial(_scores, labels, False), sizes.candidates)
+    if not sizes.groups:
+        return gammas
+    deltas = best_sites(run, parents, functools.partial(_scores, labels, True), sizes.candidates)
+    turns = np.arange(2 * sizes.candidates).reshape(2, -1).T.ravel()
+    both = concatenate([gammas, deltas])
+    firsts = np.sort(np.unique(both["site"][turns], return_index=True)[1])
+    return take(both, turns[firsts[: sizes.candidates]])
 
 
 def _columns(labels: Labels, block: int) -> dict[str, np.ndarray]:
@@ -59,8 +74,10 @@ def _columns(labels: Labels, block: int) -> dict[str, np.ndarray]:
     return {"points": blocks.points(block), "mass": blocks[block]["mass"], "cluster": labels.label(block)}
 
 
-def _scores(labels: Labels, block: int) -> tuple[None, Record]:
-    return None, {**gamma_scores(labels.centers.parents, block)[1], **_columns(labels, block)}
+def _scores(labels: Labels, by_delta: bool, block: int) -> tuple[None, Record]:
+    parents = labels.centers.parents
+    score = parents.delta(block) if by_delta else gamma_scores(parents, block)[1]["score"]
+    return None, {"score": score, **_columns(labels, block)}
 
 
 def _other_sites(labels: Labels, candidates: np.ndarray, block: int) -> Record:

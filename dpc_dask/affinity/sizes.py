@@ -29,10 +29,11 @@ class Sizes:
     candidates: int
     links: int | None  # None for all
     groups: bool
+    copies: int  # rows that are nodes beside their site, as in the paper's matrix
 
     @property
     def nodes(self) -> int:
-        return self.candidates if self.groups else self.sites
+        return self.candidates if self.groups else self.sites + self.copies
 
     @property
     def levels(self) -> list[tuple[int, int]]:
@@ -52,21 +53,24 @@ class Sizes:
         return self.nodes * (_EDGE_BYTES * edges + 32 * columns + 100) + merging
 
 
-def choose_sizes(settings: Affinity, sites: int, expected: int) -> Sizes:
+def choose_sizes(settings: Affinity, blocks: Blocks, expected: int) -> Sizes:
     """`expected` is about the number of exemplars, if the settings do not tell."""
+    sites = blocks.sites
+    links = None if settings.links == "all" else settings.links or LINKS
+    groups = (links is not None and sites > MOST_UNGROUPED) if settings.groups is None else settings.groups
+    few_copies = links is None and not groups and sites < blocks.mass <= 2 * sites and blocks.mass % 1 == 0
+    points = int(blocks.mass) if few_copies else sites
     if settings.candidates is None:
-        usual = min(max(math.ceil(_SHARE * sites), FEWEST_CANDIDATES), MOST_CANDIDATES)
+        usual = min(max(math.ceil(_SHARE * points), FEWEST_CANDIDATES), MOST_CANDIDATES)
         if settings.n_clusters:
             candidates = max(usual, CANDIDATES_PER_EXEMPLAR * settings.n_clusters)
         else:
             candidates = max(usual, min(CANDIDATES_PER_EXEMPLAR * expected, MOST_UNASKED))
     elif isinstance(settings.candidates, float):  # as a decimal, so that 0.07 of 100 is 7
-        candidates = math.ceil(Fraction(str(settings.candidates)) * sites)
+        candidates = math.ceil(Fraction(str(settings.candidates)) * points)
     else:
         candidates = settings.candidates
-    links = None if settings.links == "all" else settings.links or LINKS
-    groups = (links is not None and sites > MOST_UNGROUPED) if settings.groups is None else settings.groups
-    return Sizes(sites, min(candidates, sites), links, groups)
+    return Sizes(sites, min(candidates, sites), links, groups, points - sites)
 
 
 def room_bytes(resources: Resources) -> int:
@@ -76,7 +80,7 @@ def room_bytes(resources: Resources) -> int:
 
 def check_request(blocks: Blocks, settings: Affinity, resources: Resources) -> None:
     """Refuse what cannot be done. This needs only the sites, so it can come before the density peaks."""
-    sizes, wanted = choose_sizes(settings, blocks.sites, 1), settings.n_clusters or 1
+    sizes, wanted = choose_sizes(settings, blocks, 1), settings.n_clusters or 1
     if wanted > blocks.sites:
         raise InputError(
             f"affinity.n_clusters is {wanted:,}, but the input has only {blocks.sites:,} distinct points. "
@@ -91,8 +95,8 @@ def check_request(blocks: Blocks, settings: Affinity, resources: Resources) -> N
         cost = blocks.mass * extent(blocks).sum() ** 2
     if not max(cost, abs(settings.preference or 0)) < _LARGEST_COST:
         raise InputError(
-            f"affinity.preference and the weighted sum of squared distances must stay under {_LARGEST_COST:g} "
-            "in size. Use larger units, or `scale`."
+            f"affinity.preference and the weighted sum of squared distances must stay under "
+            f"{_LARGEST_COST:g} in size. Use larger units, or `scale`."
         )
     check_memory(sizes, blocks.columns, resources, wanted)
 

@@ -84,13 +84,13 @@ def _by_row(table: Record) -> Record:
 def _choose_among_enough(run: Run, labels: Labels, settings: Affinity) -> tuple[Sizes, Nodes, Choice]:
     """A preference does not tell how many exemplars to expect, so the default candidates may have to grow."""
     blocks, given = labels.centers.parents.blocks, settings.preference is not None
-    sizes = choose_sizes(settings, blocks.sites, 1 if given else labels.centers.count)
+    sizes = choose_sizes(settings, blocks, 1 if given else labels.centers.count)
     while True:
         check_memory(sizes, blocks.columns, run.engine.resources, settings.n_clusters or 1)
         nodes = find_nodes(run, labels, sizes)
         choice = _choose(run, labels, nodes, sizes, settings)
         count = len(choice.exemplars)
-        larger = choose_sizes(settings, blocks.sites, count)
+        larger = choose_sizes(settings, blocks, count)
         if (
             count < _CROWDED * sizes.candidates
             or larger.candidates <= sizes.candidates

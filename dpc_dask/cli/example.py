@@ -15,6 +15,8 @@ input:
   truth: shape       # reference labels, for scores
 output:
   path: result.zarr
+affinity:            # also choose rows that represent the data
+  n_clusters: 50
 """
 _CHUNK_ROWS = 250_000
 _SHARES = [0.17, 0.17, 0.26, 0.08, 0.16, 0.1, 0.06]
