@@ -60,13 +60,17 @@ def _check_geometry(config: Config) -> None:
 
 def _kernel(config: Config) -> str:
     density = config.density
-    name = _known("density.kernel", density.kernel or ("knn" if density.dc is None else "cutoff"))
-    for setting in sorted(density.given() - {"kernel", KERNELS[name].takes}):
+    implied = "snn" if density.k == "adaptive" else "knn" if density.dc is None else "cutoff"
+    name = _known("density.kernel", density.kernel or implied)
+    kernel, rule = KERNELS[name], ASSIGN_RULES[_known("assign.rule", config.assign.rule or "parent")]
+    for setting in sorted(density.given() - {"kernel", kernel.takes, rule.first_phase and "k"}):
         raise InputError(
-            f"density.{setting} does not apply to the {name} kernel, which takes {KERNELS[name].takes}."
+            f"density.{setting} does not apply to the {name} kernel, which takes {kernel.takes}."
         )
-    if density.k == "adaptive":
+    if density.k == "adaptive" and not kernel.adaptive_assign_rule:
         raise InputError("density.k: adaptive needs density.kernel: snn.")
+    if density.k == 1 and kernel.counts_self:
+        raise InputError(f"density.k should be at least 2: the {name} kernel counts a point in its own list.")
     if isinstance(density.dc, str | dict):
         _check_dc_rule(config, {density.dc: None} if isinstance(density.dc, str) else density.dc)
     return name
@@ -88,6 +92,8 @@ def _check_dc_rule(config: Config, setting: dict[str, Any]) -> None:
 def _center_rule(config: Config) -> str:
     given = config.centers.given() - {"rule", "min_size"}
     fitting = [name for name, rule in CENTER_RULES.items() if given <= set(rule.takes)]
+    if given == {"n_clusters"}:
+        fitting = [KERNELS[str(config.density.kernel)].counted_center_rule]
     name = _known("centers.rule", config.centers.rule or next(iter(fitting), "saddle"))
     rule = CENTER_RULES[name]
     for setting in sorted(given - set(rule.takes)):
@@ -102,4 +108,12 @@ def _center_rule(config: Config) -> str:
 
 
 def _assign_rule(config: Config) -> str:
-    return _known("assign.rule", config.assign.rule or "parent")
+    kernel = KERNELS[str(config.density.kernel)]
+    adaptive = kernel.adaptive_assign_rule if config.density.k == "adaptive" else None
+    name = config.assign.rule or adaptive or kernel.assign_rule
+    if config.metric == "precomputed" and (reason := ASSIGN_RULES[name].needs_coordinates):
+        raise InputError(
+            f"assign.rule: {name} needs coordinates, since {reason}. With metric: precomputed, choose "
+            "another rule, such as knn_vote."
+        )
+    return name

@@ -14,7 +14,9 @@ from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.delta import Parents, find_parents
 from dpc_dask.stages.density import Density, cutoff_density, knn_density
 from dpc_dask.stages.gaussian import gaussian_density
+from dpc_dask.stages.graph import LIST_BYTES
 from dpc_dask.stages.neighbours import find_neighbours
+from dpc_dask.stages.shared_neighbours import relative_density, snn_density, weighted_parents
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,10 @@ class Kernel:
     noise: prominence.Noise  # puts the height of peaks in units of sampling noise
     find_parents: Callable[[Run, Density], Parents] = find_parents
     list_bytes: int = 0  # that a task holds for each entry of the neighbour lists, if it always keeps them
+    counts_self: bool = False  # whether k counts a site in its own list
+    assign_rule: str = "parent"  # by default
+    adaptive_assign_rule: str | None = None  # by default under `k: adaptive`, if it takes that
+    counted_center_rule: str = "saddle"  # by default, if `n_clusters` is given
 
 
 def default_k(sites: int) -> int:
@@ -31,19 +37,28 @@ def default_k(sites: int) -> int:
 
 
 def chosen_k(blocks: Blocks, config: Config) -> int:
-    k = config.density.k
+    """The number of other sites in a list."""
+    k, own = config.density.k, KERNELS[str(config.density.kernel)].counts_self
     if not isinstance(k, int):
         return default_k(blocks.sites)
-    if k >= blocks.sites:
+    if k - own >= blocks.sites:
         raise InputError(
-            f"density.k is {k}, which needs at least {k + 1} distinct points; the input has {blocks.sites}. "
-            "Lower it, or leave it out."
+            f"density.k is {k}, which needs at least {k - own + 1} distinct points; the input has "
+            f"{blocks.sites}. Lower it, or leave it out."
         )
-    return k
+    return k - own
 
 
 def _knn(run: Run, blocks: Blocks, config: Config) -> Density:
     return knn_density(run, blocks, find_neighbours(run, blocks, chosen_k(blocks, config)))
+
+
+def _relative_knn(run: Run, blocks: Blocks, config: Config) -> Density:
+    return relative_density(run, blocks, chosen_k(blocks, config))
+
+
+def _snn(run: Run, blocks: Blocks, config: Config) -> Density:
+    return snn_density(run, blocks, None if config.density.k == "adaptive" else chosen_k(blocks, config) + 1)
 
 
 def _cutoff(run: Run, blocks: Blocks, config: Config) -> Density:
@@ -58,4 +73,18 @@ KERNELS = {
     "knn": Kernel("k", _knn, prominence.NEIGHBOUR_NOISE),
     "cutoff": Kernel("dc", _cutoff, prominence.COUNT_NOISE),
     "gaussian": Kernel("dc", _gaussian, prominence.COUNT_NOISE),
+    "relative_knn": Kernel(
+        "k", _relative_knn, prominence.NEIGHBOUR_NOISE, list_bytes=LIST_BYTES, counted_center_rule="gamma"
+    ),
+    "snn": Kernel(
+        "k",
+        _snn,
+        prominence.NEIGHBOUR_NOISE,
+        weighted_parents,
+        LIST_BYTES,
+        counts_self=True,
+        assign_rule="snn",
+        adaptive_assign_rule="representatives",
+        counted_center_rule="gamma",
+    ),
 }

@@ -1,0 +1,223 @@
+"""Labels that spread from the centres over the neighbour graph.
+
+A rule labels what it is sure of. Votes of the neighbours label the rest, and the islands that no vote
+reaches follow their parents. On the way, centres are numbered by their rows, which settles ties.
+"""
+
+import functools
+from collections.abc import Callable
+from dataclasses import dataclass
+
+import numpy as np
+
+from dpc_dask.kernels import spreading
+from dpc_dask.kernels.spreading import LABEL, TICK, UNREACHED
+from dpc_dask.runtime.run import Folder, Run, add_up
+from dpc_dask.stages.chains import Chains, follow_chains, tag_link
+from dpc_dask.stages.graph import Graph, find_graph
+from dpc_dask.stages.labels import Centers, Labels, labels_record
+from dpc_dask.stages.rounds import Rounds, push, settle
+from dpc_dask.store.records import Record
+
+_FIRST_SPAN = 32  # of the times that are voted on together
+
+PerBlock = Callable[[int], np.ndarray]
+
+
+@dataclass(frozen=True)
+class Seeds:
+    """The sites that start with a label."""
+
+    centers: Centers
+    whole: np.ndarray  # by label: whether all sites whose parents lead to the centre start with it
+
+    @property
+    def label_of_number(self) -> np.ndarray:
+        return np.argsort(self.centers.column("row"))
+
+    def of(self, block: int) -> tuple[np.ndarray, np.ndarray]:
+        """Their places in a block, and their centres' numbers."""
+        blocks, label = self.centers.parents.blocks, self.centers.stage[block]["label"]
+        places = self.centers.column("site") - blocks.offsets[block]
+        places = places[(places >= 0) & (places < len(label))]
+        if self.whole.any():
+            places = np.union1d(places, np.flatnonzero(self.whole[label]))
+        return places, np.argsort(self.label_of_number)[label[places]]
+
+
+# A rule's own part: given a scratch folder, it gives each site's stamp, whose time does not matter.
+FirstPhase = Callable[[Run, Folder, Graph, Seeds], PerBlock]
+
+
+def spread_labels(run: Run, centers: Centers, k: int, rule: FirstPhase, min_size: int) -> Labels:
+    """A cluster that ends under `min_size` starts again with all that its centre's descendants hold."""
+    blocks = centers.parents.blocks
+    if centers.count == 1:
+        return Labels(centers.stage, centers)
+
+    def compute(folder: Folder) -> Record:
+        graph, seeds = find_graph(run, blocks, k), Seeds(centers, np.zeros(centers.count, bool))
+        while True:
+            scratch = folder.scratch(f"seeded{seeds.whole.sum()}")
+            stamps = rule(run, scratch.scratch("rule"), graph, seeds)
+            votes, islands = _vote(run, scratch.scratch("votes"), graph, stamps, centers.count)
+            numbers: PerBlock = functools.partial(_voted, graph, votes)
+            if islands:
+                links = functools.partial(_island_links, centers, votes)
+                numbers = follow_chains(run, blocks, scratch.scratch("islands"), links).tags
+            labels = functools.partial(_labels, seeds, numbers)
+            small = _too_small(run, centers, labels, min_size) & ~seeds.whole
+            if not small.any():
+                return run.fill(folder, blocks.count, functools.partial(_record, graph, labels))
+            seeds = Seeds(centers, seeds.whole | small)
+
+    return Labels(run.stage("labels", [centers.stage, rule.__name__, k], compute), centers)
+
+
+def _voted(graph: Graph, votes: Rounds, block: int) -> np.ndarray:
+    return votes.value(block)[: graph.blocks.size(block)] & LABEL
+
+
+def _island_links(centers: Centers, votes: Rounds, block: int) -> np.ndarray:
+    parent = centers.parents.stage[block]["parent"]
+    stamp = votes.value(block)[: len(parent)]
+    return np.where(stamp == UNREACHED, parent, tag_link(stamp & LABEL))
+
+
+def _labels(seeds: Seeds, numbers: PerBlock, block: int) -> np.ndarray:
+    return seeds.label_of_number[numbers(block)]
+
+
+def _record(graph: Graph, labels: PerBlock, block: int) -> Record:
+    return labels_record(graph.blocks, block, labels(block))
+
+
+def _too_small(run: Run, centers: Centers, labels: PerBlock, min_size: int) -> np.ndarray:
+    if min_size <= 1:
+        return np.zeros(centers.count, bool)
+    task = functools.partial(_masses, centers, labels)
+    return run.reduce(task, centers.parents.blocks.count, add_up)["mass"] < min_size
+
+
+def _masses(centers: Centers, labels: PerBlock, block: int) -> Record:
+    return {"mass": np.bincount(labels(block), centers.parents.blocks[block]["mass"], centers.count)}
+
+
+def _vote(run: Run, scratch: Folder, graph: Graph, stamps: PerBlock, labels: int) -> tuple[Rounds, bool]:
+    """Halving votes. Also gives whether any site is left without a label.
+
+    At each time, all sites with a quorum are labelled at once. Blocks do not wait for each other at every
+    time: each runs a span of times ahead, and runs it again if its foreign slots turn out otherwise.
+    Each round puts at least one more time right, so the span bounds the rounds, and few are usual.
+    """
+    count = graph.blocks.count
+    rounds = Rounds(scratch, np.zeros(count, np.int64))
+    rounds, latest = settle(run, rounds, functools.partial(_first_stamps, graph, stamps), range(count))
+    quorum, start, span = (graph.k + 1) // 2, 0, _FIRST_SPAN
+    while (waiting := [block for block in range(count) if latest[block]["waiting"]]) and quorum:
+        visit = functools.partial(_vote_in_block, graph, labels, quorum, start, start + span, rounds.number)
+        rounds, changed = settle(run, rounds, visit, waiting)
+        latest |= changed
+        start += span
+        if any(summary["last_time"] == start for summary in changed.values()):
+            span *= 4
+        else:
+            quorum, span = quorum // 2, _FIRST_SPAN
+    return rounds, bool(waiting)
+
+
+def _first_stamps(graph: Graph, stamps: PerBlock, rounds: Rounds, block: int) -> tuple[Record, list[int]]:
+    stamp = stamps(block)[: graph.blocks.size(block)]
+    waiting = stamp == UNREACHED
+    return {"value": np.where(waiting, stamp, stamp & LABEL), "@waiting": waiting.any()}, []
+
+
+def _vote_in_block(
+    graph: Graph,
+    labels: int,
+    quorum: int,
+    start: int,
+    stop: int,
+    first_round: int,
+    rounds: Rounds,
+    block: int,
+) -> tuple[Record | None, list[int]]:
+    size, before = graph.blocks.size(block), rounds.value(block)
+    open_sites = np.flatnonzero(before[:size] >= (start + 1) * TICK)
+    if not len(open_sites):
+        return None, []
+    stamp = graph.by_slot(rounds.value, block)
+    if rounds.written[block] > first_round and np.array_equal(stamp[size:], before[size:]):
+        return None, []
+    stamp[open_sites] = UNREACHED
+    spreading.vote(graph.head(block), stamp, quorum, start, stop, labels)
+    found = stamp[open_sites]
+    waiting = found == UNREACHED
+    summary = {"@waiting": waiting.any(), "@last_time": found[~waiting].max(initial=0) // TICK}
+    changed = (found != before[open_sites]).any()
+    return {"value": stamp, **summary}, graph.readers(block) if changed else []
+
+
+def flood(run: Run, scratch: Folder, graph: Graph, seeds: Seeds, kinds: PerBlock) -> PerBlock:
+    """Breadth first: the fewest hops from a seed, then the lowest number. `kinds` are those of the edges."""
+    edges = stored(run, scratch.scratch("edges"), graph, kinds)
+    begin, relax = functools.partial(_seed_stamps, graph, seeds), functools.partial(_flood, graph, edges)
+    return push(run, scratch, graph, begin, relax).value
+
+
+def _seed_stamps(graph: Graph, seeds: Seeds, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    return np.full(graph.slots(block), UNREACHED), *seeds.of(block)
+
+
+def _flood(graph: Graph, kinds: PerBlock, block: int, *values: np.ndarray) -> None:
+    spreading.flood(graph.head(block), kinds(block), *values)
+
+
+def grow_forest(run: Run, scratch: Folder, graph: Graph, seeds: Seeds, costs: PerBlock) -> PerBlock:
+    """As if the cheapest edge from a labelled site to another were taken, again and again.
+
+    In that order, all that a site's bottleneck opens up is labelled from that edge's tail.
+    """
+    edges = stored(run, scratch.scratch("edges"), graph, costs)
+    begin, relax = functools.partial(_seed_bottlenecks, graph, seeds), functools.partial(_widen, graph, edges)
+    links = functools.partial(_forest_links, graph, seeds, push(run, scratch, graph, begin, relax))
+    return functools.partial(
+        _forest_stamps, follow_chains(run, graph.blocks, scratch.scratch("trees"), links)
+    )
+
+
+def _seed_bottlenecks(graph: Graph, seeds: Seeds, block: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    places = seeds.of(block)[0]
+    return np.full((graph.slots(block), 3), np.inf), places, np.full((len(places), 3), -np.inf)
+
+
+def _widen(graph: Graph, costs: PerBlock, block: int, *values: np.ndarray) -> None:
+    home = graph.blocks[block]["row"], int(graph.blocks.offsets[block])
+    spreading.widen(graph.head(block), costs(block), *home, *values)
+
+
+def _forest_links(graph: Graph, seeds: Seeds, bottlenecks: Rounds, block: int) -> np.ndarray:
+    tail = bottlenecks.value(block)[: graph.blocks.size(block), spreading.SITE]
+    links = np.where(np.isfinite(tail), tail, tag_link(np.array(LABEL))).astype(np.int64)
+    places, numbers = seeds.of(block)
+    links[places] = tag_link(numbers)
+    return links
+
+
+def _forest_stamps(trees: Chains, block: int) -> np.ndarray:
+    tags = trees.tags(block)
+    return np.where(tags == LABEL, UNREACHED, tags)
+
+
+def stored(run: Run, folder: Folder, graph: Graph, values: PerBlock) -> PerBlock:
+    """Compute each block's values once."""
+    run.fill(folder, graph.blocks.count, functools.partial(_as_record, values))
+    return functools.partial(_from_record, folder)
+
+
+def _as_record(values: PerBlock, block: int) -> Record:
+    return {"value": values(block)}
+
+
+def _from_record(folder: Folder, block: int) -> np.ndarray:
+    return folder[block]["value"]
