@@ -1,23 +1,37 @@
 """The `dpc-dask` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import errno
 from typing import Any
 
 import click
 
 from dpc_dask.cli import explore, jobs
-from dpc_dask.errors import DpcError, InputError
+from dpc_dask.cli.stopping import stoppable
+from dpc_dask.errors import DamagedRecordError, DpcError, InputError
 from dpc_dask.version import __version__
+
+
+def _explain(error: Exception) -> str:
+    from dpc_dask.readers.files import without_secrets
+
+    message = without_secrets(str(error))
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+        return f"{message}. Make room; the same command then goes on from the finished blocks."
+    if isinstance(error, DamagedRecordError):
+        return f"{message} To repair a result, delete that file and run its job again."
+    return message
 
 
 class _Commands(click.Group):
     def invoke(self, context: click.Context) -> Any:
         """A failure with a known cause ends in its message, and not in a traceback."""
         try:
-            return super().invoke(context)
+            with stoppable():
+                return super().invoke(context)
         except BrokenPipeError:
             raise
         except (DpcError, OSError) as error:
-            click.echo(f"Error: {error}", err=True)
+            click.echo(f"Error: {_explain(error)}", err=True)
             context.exit(2 if isinstance(error, InputError) else 1)
 
 

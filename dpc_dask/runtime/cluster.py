@@ -1,37 +1,149 @@
-"""Running graphs on `distributed`: worker processes on this machine, or a cluster that is running."""
+"""Running graphs on `distributed`: worker processes on this machine, or a cluster that is running.
 
+The client's blocking calls can wait for ever on a frozen peer, so they run on its event loop while
+this thread watches the clock.
+"""
+
+import asyncio
 import contextlib
+import functools
 import logging
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent import futures as waiting
 from typing import Any
 
-from distributed import Client, LocalCluster, as_completed
+import dask
+from dask.task_spec import Task
+from distributed import Client, KilledWorker, LocalCluster
+from distributed.utils import key_split_group
 
-from dpc_dask.errors import DpcError
+from dpc_dask.errors import DpcError, InputError
+from dpc_dask.runtime import workers
 from dpc_dask.runtime.engine import LEAST_TASK_BYTES, PROCESS_BYTES, Resources, local_resources, memory_budget
+from dpc_dask.runtime.progress import announce_compiling, log
 from dpc_dask.settings import Compute
+from dpc_dask.version import __version__
 
 _USABLE_SHARE = 0.7  # of a worker's memory limit; at 0.8 it pauses
+_SECONDS_BETWEEN_SURVEYS = 0.25
+_SECONDS_TO_CONNECT = 30.0
+_SECONDS_FOR_PROBES = 5.0  # at the start; the answer of a busy worker is looked at later
+_RESUME = "The same command goes on from the finished blocks."
+_LEAST_SILENCE = 5.0  # seconds: the longest gap between the heartbeats of a healthy worker
 
 
-@dataclass(frozen=True)
 class Cluster:
-    resources: Resources
-    client: Client
+    def __init__(self, client: Client, resources: Resources, timeout: float) -> None:
+        self.client, self.resources, self._timeout = client, resources, timeout
+        self._terms = workers.Terms(__version__, ())
+        self._probes: dict[str, Any] = {}  # by worker: the future of its check
+        self._last_working = time.monotonic()
+
+    def require(self, paths: Iterable[str]) -> None:
+        self._terms, self._probes = workers.Terms(__version__, tuple(paths)), {}
+        deadline = time.monotonic() + _SECONDS_FOR_PROBES
+        self._survey([])
+        while not all(probe.done() for probe in self._probes.values()) and time.monotonic() < deadline:
+            time.sleep(0.01)
+            self._raise_refusals()
+        self._raise_refusals()
 
     def compute(
         self, graph: dict[Any, Any], keys: list[Any], advance: Callable[[int, int], None]
     ) -> list[Any]:
-        futures = self.client.get(graph, keys, sync=False)
+        groups = list({key_split_group(key) for key in graph})
+        self._last_working = time.monotonic()
+        futures = self.client.get({key: self._guarded(node) for key, node in graph.items()}, keys, sync=False)
+        gathering, total = _begin(self.client, self.client.gather, futures, direct=False), len(keys)
         try:
-            for done, future in enumerate(as_completed(futures), 1):
-                if future.status != "finished":
-                    future.result()
-                advance(done, len(futures))
-            return self.client.gather(futures)
+            while not waiting.wait([gathering], _SECONDS_BETWEEN_SURVEYS).done:
+                state = self._survey(groups)
+                total = max(state["total"], total)
+                advance(state["done"], total)
+            values = self._outcome(gathering)
         finally:
-            self.client.cancel(futures)
+            gathering.cancel()
+            for future in futures:  # while it is held, a finished task runs again if its worker dies
+                future.release()
+        advance(total, total)
+        return values
+
+    def _guarded(self, node: Any) -> Any:
+        if type(node) is not Task:
+            return node
+        return Task(node.key, workers.checked, self._terms, node.func, *node.args, **node.kwargs)
+
+    def _outcome(self, gathering: waiting.Future[Any]) -> Any:
+        try:
+            return gathering.result()
+        except KilledWorker as error:
+            self._raise_refusals()
+            raise DpcError(
+                f"{error.allowed_failures + 1} workers died during one task, the last at "
+                f"{error.last_worker.address}. If they ran out of memory, lower compute.memory. "
+                f"{_RESUME}"
+            ) from None
+        except waiting.CancelledError:
+            raise DpcError(f"The scheduler is gone, or it cancelled the run. {_RESUME}") from None
+
+    def _survey(self, groups: list[str]) -> dict[str, Any]:
+        """Check new workers, drop frozen ones, and give up when none has been working for too long."""
+        scheduler = self.client.scheduler
+        if scheduler is None or self.client.status != "running":
+            raise DpcError(f"The scheduler is gone. {_RESUME}")
+        state = _ask(self.client, self._timeout, self.client.run_on_scheduler, workers.survey, groups)
+        for address, seconds in state["silence"].items():
+            if seconds > max(self._timeout, _LEAST_SILENCE):
+                log.warning("The worker %s has been silent for %d s. Others take over.", address, seconds)
+                _ask(
+                    self.client,
+                    self._timeout,
+                    scheduler.unregister,
+                    address=address,
+                    stimulus_id=f"dpc-dask-{time.time()}",
+                )
+            elif address not in self._probes:
+                probe = workers.probe(f"The worker {address}", self._terms.paths)
+                self._probes[address] = self.client.submit(probe, workers=[address], pure=False, priority=99)
+        self._raise_refusals()
+        if state["running"]:
+            self._last_working = time.monotonic()
+        elif time.monotonic() - self._last_working > self._timeout:
+            raise DpcError(
+                f"The cluster has had no working worker for {self._timeout:g} s (compute.timeout). {_RESUME}"
+            )
+        return state
+
+    def _raise_refusals(self) -> None:
+        for probe in self._probes.values():
+            if probe.status == "error":
+                error = _ask(self.client, self._timeout, probe.exception)
+                if isinstance(error, ImportError):
+                    raise DpcError(str(error))
+                if not isinstance(error, KilledWorker):
+                    raise error
+
+
+def _begin(client: Client, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> waiting.Future[Any]:
+    async def on_the_loop() -> Any:
+        return await call(*arguments, **keywords)
+
+    return asyncio.run_coroutine_threadsafe(on_the_loop(), client.loop.asyncio_loop)
+
+
+def _ask(client: Client, timeout: float, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
+    asking = _begin(client, call, *arguments, **keywords)
+    try:
+        return asking.result(timeout)
+    except (OSError, waiting.CancelledError):  # also a timeout
+        raise DpcError(
+            f"The scheduler is gone, or has not answered for {timeout:g} s (compute.timeout). {_RESUME}"
+        ) from None
+    finally:
+        asking.cancel()
 
 
 @contextlib.contextmanager
@@ -39,40 +151,97 @@ def open_cluster(compute: Compute, client: Client | None) -> Iterator[Cluster]:
     with contextlib.ExitStack() as stack:
         if client is None and compute.scheduler == "processes":
             resources = local_resources(compute, in_process=False)
-            cluster = LocalCluster(
-                n_workers=resources.workers,
-                threads_per_worker=1,
-                memory_limit=0,  # blocks are sized to fit, and Dask cannot spill what a task holds
-                host="127.0.0.1",
-                protocol="tcp",
-                dashboard_address="127.0.0.1:0",
-                scheduler_kwargs={"dashboard": False},
-                silence_logs=logging.ERROR,
-            )
-            stack.enter_context(cluster)
-            yield Cluster(resources, stack.enter_context(Client(cluster, set_as_default=False)))
+            cluster = stack.enter_context(_local_cluster(resources.workers))
+            client = stack.enter_context(Client(cluster, set_as_default=False))
         else:
-            client = client or stack.enter_context(_connect(compute))
-            yield Cluster(_resources(compute, client), client)
+            if client is None:
+                client = _connect(compute)
+                stack.callback(_close, client)
+            resources = _resources(compute, client)
+        client.subscribe_topic(workers.COMPILING, lambda event: announce_compiling())
+        stack.callback(_unsubscribe, client)
+        yield Cluster(client, resources, compute.timeout)
+
+
+def _close(client: Client) -> None:
+    with contextlib.suppress(OSError):
+        client.close(timeout=2)
+
+
+def _unsubscribe(client: Client) -> None:
+    if client.status == "running":
+        client.unsubscribe_topic(workers.COMPILING)
+
+
+@contextlib.contextmanager
+def _local_cluster(count: int) -> Iterator[LocalCluster]:
+    settings = {
+        "distributed.worker.profile.enabled": False,
+        "distributed.scheduler.allowed-failures": 8,  # a death counts against every task queued there
+        "distributed.admin.large-graph-warning-threshold": "1GB",
+    }
+    environment = dict(os.environ)
+    encrypted = dask.config.get("distributed.comm.require-encryption")
+    with dask.config.set(settings):
+        cluster = LocalCluster(
+            n_workers=count,
+            threads_per_worker=1,
+            memory_limit=0,  # blocks are sized to fit, and Dask cannot spill what a task holds
+            host="127.0.0.1",
+            protocol="tls" if encrypted else "tcp",
+            dashboard_address="127.0.0.1:0",
+            scheduler_kwargs={"dashboard": False},
+            silence_logs=logging.CRITICAL,  # a task's error reaches the driver, which explains it
+        )
+        try:
+            yield cluster
+        finally:
+            with contextlib.suppress(TimeoutError):
+                cluster.close(timeout=10)
+            for name in dask.config.get("distributed.nanny.pre-spawn-environ"):  # set in our process too
+                os.environ.pop(name, None)
+                os.environ.update({name: environment[name]} if name in environment else {})
 
 
 def _connect(compute: Compute) -> Client:
-    where = str(compute.scheduler)
-    target = {"address": where} if ":" in where else {"scheduler_file": where}
+    where, seconds = str(compute.scheduler), min(compute.timeout, _SECONDS_TO_CONNECT)
+    is_file, deadline = os.path.isabs(where), time.monotonic() + seconds
+    while is_file and not os.path.exists(where):  # a scheduler that is starting has yet to write it
+        if time.monotonic() > deadline or not where.endswith(".json"):
+            raise InputError(
+                f"compute.scheduler takes threads, processes, an address or a scheduler file, "
+                f"and there is no file {where}."
+            )
+        time.sleep(0.1)
     try:
-        return Client(**target, set_as_default=False)
-    except OSError as error:
-        raise DpcError(f"compute.scheduler: no scheduler answers at {where}: {error}") from error
+        target = {"scheduler_file" if is_file else "address": where}
+        return Client(**target, set_as_default=False, timeout=seconds)
+    except (OSError, ValueError, TypeError, RuntimeError, KeyError) as error:  # also those of TLS
+        raise DpcError(f"compute.scheduler: cannot join a scheduler at {where}: {error}") from None
 
 
 def _resources(compute: Compute, client: Client) -> Resources:
-    client.wait_for_workers(1, timeout=compute.timeout)
-    workers = client.scheduler_info(n_workers=-1)["workers"].values()
-    budget = memory_budget(compute)
-    task_bytes = min(
-        (min((worker["memory_limit"] or budget) * _USABLE_SHARE, budget) - PROCESS_BYTES)
-        // worker["nthreads"]
-        for worker in workers
-    )
-    threads = sum(worker["nthreads"] for worker in workers)
-    return Resources(threads, int(max(task_bytes, LEAST_TASK_BYTES)), budget, in_process=False)
+    """Blocks are sized for the worker that has the least memory for each of its threads."""
+    if client.asynchronous:
+        raise InputError("The active Dask client is asynchronous. Set compute.scheduler to its address.")
+    ask = functools.partial(_ask, client, compute.timeout)
+    try:
+        ask(client.run_on_scheduler, workers.probe("The scheduler"))
+    except ImportError as error:
+        raise DpcError(str(error)) from None
+    wanted, deadline = compute.workers or 1, time.monotonic() + compute.timeout
+    while len(members := ask(client.scheduler.identity, n_workers=-1)["workers"].values()) < wanted:
+        if time.monotonic() > deadline:
+            raise DpcError(
+                f"The cluster has {len(members)} of {wanted} worker(s) after {compute.timeout:g} s "
+                "(compute.timeout). Start workers, or wait longer."
+            )
+        time.sleep(0.1)
+    on_host, shares = Counter(worker["host"] for worker in members), []
+    for worker in members:
+        limits = [worker["memory_limit"] * _USABLE_SHARE] if worker["memory_limit"] else []
+        if compute.memory or not limits:
+            limits.append(memory_budget(compute) / on_host[worker["host"]])
+        shares.append((min(limits) - PROCESS_BYTES) / worker["nthreads"])
+    threads = sum(worker["nthreads"] for worker in members)
+    return Resources(threads, int(max(min(shares), LEAST_TASK_BYTES)), memory_budget(compute), False)

@@ -2,14 +2,13 @@
 
 import contextlib
 import sys
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
 
 import dask.local
-import dask.threaded
 import psutil
 from dask.system import CPU_COUNT
 
@@ -18,6 +17,7 @@ from dpc_dask.settings import Compute
 
 PROCESS_BYTES = 300_000_000  # Python, its libraries and the compiled kernels
 LEAST_TASK_BYTES = 50_000_000
+_SECONDS_TO_STOP = 3.0  # that Ctrl-C waits for running tasks, which nothing can interrupt
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,9 @@ class Engine(Protocol):
         self, graph: dict[Any, Any], keys: list[Any], advance: Callable[[int, int], None]
     ) -> list[Any]:
         """The values of `keys`. `advance` gets the number of finished tasks and of all tasks."""
+
+    def require(self, paths: Iterable[str]) -> None:
+        """From now on, a worker that cannot see these files or folders is an error."""
 
 
 def memory_budget(compute: Compute) -> int:
@@ -84,19 +87,38 @@ class Threads:
         callbacks = [(None, None, None, finished, None)]
         if len(graph) <= 3:  # one task and its context: not worth waking a thread
             return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
-        return list(dask.threaded.get(graph, keys, pool=self.pool, callbacks=callbacks, chunksize=1))
+        running: set[Future[Any]] = set()
+
+        def submit(*call: Any) -> Future[Any]:
+            future = self.pool.submit(*call)
+            running.add(future)
+            future.add_done_callback(running.discard)
+            return future
+
+        workers = self.resources.workers
+        try:
+            return list(dask.local.get_async(submit, workers, graph, keys, callbacks=callbacks, chunksize=1))
+        except BaseException as error:  # the caller may go on to delete what the other tasks use
+            wait(running.copy(), None if isinstance(error, Exception) else _SECONDS_TO_STOP)
+            raise
+
+    def require(self, paths: Iterable[str]) -> None:
+        """Threads see what the driver sees."""
 
 
 def _active_client() -> Any:
-    if "distributed" in sys.modules:
-        with contextlib.suppress(ValueError):
-            return sys.modules["distributed"].default_client()
+    """None inside a worker's task, where waiting for other tasks could take every thread."""
+    distributed = sys.modules.get("distributed")
+    if distributed is None or hasattr(distributed.worker.thread_state, "execution_state"):
+        return None
+    with contextlib.suppress(ValueError):
+        return distributed.default_client()
     return None
 
 
 @contextlib.contextmanager
 def open_engine(compute: Compute) -> Iterator[Engine]:
-    """The scheduler that the settings ask for. On leaving, none of its tasks is still running."""
+    """The scheduler that the settings ask for."""
     client = _active_client() if compute.scheduler is None else None
     if client is None and compute.scheduler in (None, "threads"):
         resources = local_resources(compute, in_process=True)
@@ -104,7 +126,7 @@ def open_engine(compute: Compute) -> Iterator[Engine]:
         try:
             yield Threads(resources, pool)
         finally:
-            pool.shutdown(cancel_futures=True)
+            pool.shutdown(wait=False, cancel_futures=True)
     else:
         from dpc_dask.runtime.cluster import open_cluster
 

@@ -1,7 +1,9 @@
 """How a run tells of its progress. The library logs; the command may draw bars instead."""
 
+import functools
 import logging
 import time
+from collections.abc import Callable
 from typing import Any, Protocol
 
 from numba.core import event
@@ -28,16 +30,23 @@ class LogProgress:
             self._stage, self._logged_at = stage, now
 
 
-class _CompileNotice(event.Listener):
-    said = False
+class CompileNotice(event.Listener):
+    """Calls `tell` when one of our kernels is not in the cache."""
+
+    def __init__(self, tell: Callable[[], None]) -> None:
+        self._tell = tell
 
     def on_start(self, started: Any) -> None:
-        if not self.said and started.data["dispatcher"].py_func.__module__.startswith("dpc_dask"):
-            self.said = True
-            log.info("Compiling kernels for this machine. Later runs load them from the cache.")
+        if started.data["dispatcher"].py_func.__module__.startswith("dpc_dask"):
+            self._tell()
 
     def on_end(self, ended: Any) -> None:
         pass
 
 
-event.register("numba:compile", _CompileNotice())
+@functools.cache  # once in a process
+def announce_compiling() -> None:
+    log.info("Compiling kernels for this machine. Later runs load them from the cache.")
+
+
+event.register("numba:compile", CompileNotice(announce_compiling))

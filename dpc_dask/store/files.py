@@ -5,25 +5,45 @@ import mmap
 import os
 import shutil
 import uuid
-from collections.abc import Iterable
+import weakref
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
+
+from dpc_dask.errors import DpcError, InputError
+
+PARTIAL = ".partial"  # the suffix of a file that is still being written
+_AT_ONCE = 16  # operations that mostly wait: requests, and flushes to a disk
+_LEAST_MAPPED_BYTES = 1 << 18
+
+# A mapping holds a file descriptor, so only a share of those may go to them.
+_mappings: weakref.WeakSet[mmap.mmap] = weakref.WeakSet()
+
+Listing = dict[str, tuple[int, str]]  # by relative path: the size, and a stamp that changes with a write
 
 
 def is_url(path: str) -> bool:
     return "://" in path
 
 
+def overlapped(operation: Callable[[Any], Any], items: Iterable[Any]) -> list[Any]:
+    with ThreadPoolExecutor(_AT_ONCE) as pool:
+        return list(pool.map(operation, items))
+
+
 class LocalFiles:
     def write(self, path: str, pieces: Iterable[Any]) -> None:
-        """Write whole or not at all."""
-        partial = f"{path}.{uuid.uuid4().hex}.partial"
+        """Write whole or not at all. A missing folder is an error: it tells a task that its run is over."""
+        partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
         try:
             with open(partial, "wb") as file:
                 file.writelines(pieces)
             os.replace(partial, path)
-        except BaseException:
+        except BaseException as error:
             with contextlib.suppress(FileNotFoundError):
                 os.unlink(partial)
+            if isinstance(error, OSError):
+                raise OSError(error.errno, error.strerror, path) from None  # a full disk names no file
             raise
 
     def read(self, path: str) -> bytes:
@@ -32,8 +52,8 @@ class LocalFiles:
 
     def view(self, path: str, start: int, stop: int) -> Any:
         """Writable bytes, which Numba wants. Mapped, so a search pays only for the pages it touches."""
-        with open(path, "rb", buffering=0) as file:
-            if stop - start < 1 << 18:  # a mapping holds a file descriptor, and small ones gain nothing
+        with open(path, "rb") as file:
+            if stop - start < _LEAST_MAPPED_BYTES or len(_mappings) >= os.sysconf("SC_OPEN_MAX") // 2:
                 file.seek(start)
                 buffer = bytearray(stop - start)
                 return memoryview(buffer)[: file.readinto(buffer)]
@@ -41,38 +61,51 @@ class LocalFiles:
                 return b""
             skipped = start % mmap.ALLOCATIONGRANULARITY
             size, offset = stop - start + skipped, start - skipped
-            return memoryview(mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY, offset=offset))[
-                skipped:
-            ]
-
-    def version(self, path: str) -> Any:
-        """Something that changes when the file does, or None if every read must be checked."""
-        status = os.stat(path)
-        return status.st_ino, status.st_size, status.st_mtime_ns
+            mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY, offset=offset)
+            _mappings.add(mapping)
+            return memoryview(mapping)[skipped:]
 
     def exists(self, path: str) -> bool:
         return os.path.exists(path)
 
-    def list(self, path: str) -> list[str]:
-        return sorted(os.listdir(path)) if os.path.isdir(path) else []
+    def walk(self, path: str) -> Listing:
+        """Every file under a folder. A link counts as a file."""
+        found, pending = {}, [""] if os.path.isdir(path) else []
+        while pending:
+            folder = pending.pop()
+            with os.scandir(f"{path}/{folder}") as entries:
+                for entry in entries:
+                    if entry.is_dir(follow_symlinks=False):
+                        pending.append(f"{folder}{entry.name}/")
+                    else:
+                        status = entry.stat(follow_symlinks=False)
+                        found[folder + entry.name] = status.st_size, str(status.st_mtime_ns)
+        return found
 
     def make_folder(self, path: str) -> None:
         with contextlib.suppress(FileExistsError):
             os.mkdir(path)
 
     def remove(self, path: str) -> None:
-        if os.path.isdir(path):
-            shutil.rmtree(path)
+        if os.path.isdir(path) and not os.path.islink(path):
+            shutil.rmtree(path, ignore_errors=True)  # a task that was given up may still add a file
+            if os.path.exists(path):
+                shutil.rmtree(path)
         elif os.path.lexists(path):
             os.unlink(path)
 
-    def share(self, source: str, target: str) -> None:
-        """Make `target` a file with the content of `source`."""
-        self.remove(target)
-        try:
-            os.link(source, target)
-        except OSError:  # another file system, or one without hard links
-            self.write(target, [self.view(source, 0, os.path.getsize(source))])
+    def share(self, pairs: Iterable[tuple[str, str]]) -> None:
+        """Make each (source, target) pair's target a file with the content of its source."""
+        for source, target in pairs:
+            self.make_folder(os.path.dirname(target))
+            self.remove(target)
+            try:
+                os.link(source, target)
+            except OSError:  # another file system, or one without hard links
+                self.write(target, [self.view(source, 0, os.path.getsize(source))])
+
+    def list(self, path: str) -> list[str]:
+        return sorted(os.listdir(path)) if os.path.isdir(path) else []
 
 
 class RemoteFiles:
@@ -81,41 +114,80 @@ class RemoteFiles:
     def __init__(self, url: str) -> None:
         self.protocol = url.split("://")[0]
 
-    @property
-    def _system(self) -> Any:
+    @contextlib.contextmanager
+    def _system(self, path: str) -> Iterator[Any]:
         import fsspec
 
-        return fsspec.filesystem(self.protocol, use_listings_cache=False)
+        try:
+            system = fsspec.filesystem(self.protocol, use_listings_cache=False)
+        except (ImportError, ValueError) as error:
+            raise InputError(f"Cannot use {self.protocol}:// paths: {error}") from None
+        try:
+            yield system
+        except (FileNotFoundError, FileExistsError):
+            raise
+        except Exception as error:  # each client library has error types of its own
+            raise DpcError(f"Cannot access {path}: {error}") from None
 
     def write(self, path: str, pieces: Iterable[Any]) -> None:
-        self._system.pipe_file(path, b"".join(pieces))
+        with self._system(path) as system:
+            system.pipe_file(path, b"".join(pieces))
+
+    def write_new(self, path: str, content: bytes) -> None:
+        """Of several writers one succeeds; the others get FileExistsError."""
+        with self._system(path) as system:
+            system.pipe_file(path, content, mode="create")
 
     def read(self, path: str) -> bytes:
-        return self._system.cat_file(path)
+        with self._system(path) as system:
+            return system.cat_file(path)
 
     def view(self, path: str, start: int, stop: int) -> Any:
-        return bytearray(self._system.cat_file(path, start=start, end=stop) if stop > start else b"")
-
-    def version(self, path: str) -> Any:
-        return None
+        with self._system(path) as system:
+            return bytearray(system.cat_file(path, start=start, end=stop) if stop > start else b"")
 
     def exists(self, path: str) -> bool:
-        return self._system.exists(path)
+        with self._system(path) as system:
+            return system.exists(path)
 
-    def list(self, path: str) -> list[str]:
-        entries = self._system.ls(path, detail=False) if self.exists(path) else []
-        return sorted(entry.rstrip("/").rsplit("/", 1)[-1] for entry in entries)
+    def walk(self, path: str) -> Listing:
+        with self._system(path) as system:
+            prefix = f"{system._strip_protocol(path)}/"
+            return {
+                name.removeprefix(prefix): (info["size"], str(info.get("ETag", info.get("created"))))
+                for name, info in system.find(path, detail=True).items()
+                if name.startswith(prefix) and not name.endswith("/")
+            }
 
     def make_folder(self, path: str) -> None:
         pass
 
     def remove(self, path: str) -> None:
-        with contextlib.suppress(FileNotFoundError):
-            self._system.rm(path, recursive=True)
+        with self._system(path) as system:  # not `rm`, which would take brackets in a path for a glob
+            overlapped(self.remove_file, system.find(path))
 
-    def share(self, source: str, target: str) -> None:
-        self._system.cp_file(source, target)
+    def remove_file(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError), self._system(path) as system:
+            system.rm_file(path)
+
+    def share(self, pairs: Iterable[tuple[str, str]]) -> None:
+        overlapped(self._copy, pairs)
+
+    def _copy(self, pair: tuple[str, str]) -> None:
+        with self._system(pair[1]) as system:
+            system.cp_file(*pair)
+
+    def list(self, path: str) -> list[str]:
+        with contextlib.suppress(FileNotFoundError), self._system(path) as system:
+            names = {entry.rsplit("/", 1)[-1] for entry in system.ls(path, detail=False)}
+            return sorted(names - {""})
+        return []
 
 
 def files_at(path: str) -> LocalFiles | RemoteFiles:
     return RemoteFiles(path) if is_url(path) else LocalFiles()
+
+
+def same_system(path: str, other: str) -> bool:
+    """Whether files can be shared between two places."""
+    return path.rpartition("://")[0] == other.rpartition("://")[0]

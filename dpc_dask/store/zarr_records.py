@@ -8,6 +8,8 @@ through one event loop, while a search needs a few pages of many blocks, and a s
 import functools
 import itertools
 import json
+import os
+import uuid
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -15,7 +17,8 @@ import google_crc32c
 import numpy as np
 
 from dpc_dask.errors import DamagedRecordError
-from dpc_dask.store.files import files_at, is_url
+from dpc_dask.store.cache import cached
+from dpc_dask.store.files import files_at, is_url, same_system
 from dpc_dask.store.records import DONE, Record, Store, copy_folder
 
 METADATA, _CHUNK = "zarr.json", "c.0"
@@ -31,6 +34,13 @@ _MOST_VERIFIED = 100_000
 class ZarrStore:
     def __init__(self, root: str) -> None:
         self.root, self.files = root, files_at(root)
+        self.hidden: set[str] = set()  # damaged folders, which count as absent
+        self._remote = is_url(root)
+        self._epoch = uuid.uuid4().hex  # processes remember what they read only under this
+
+    def forget(self) -> None:
+        """Have every process read and check the records anew."""
+        self._epoch = uuid.uuid4().hex
 
     def put(self, key: str, record: Record, cuts: np.ndarray | None = None) -> None:
         arrays = {name: np.asarray(value, order="C") for name, value in record.items()}
@@ -66,38 +76,59 @@ class ZarrStore:
     def get_slice(self, key: str, index: int) -> Record:
         attributes = self._attributes(key)
         entry = attributes["slices"][index]
-        data, record = self._bytes(key, entry["bytes"]), {}
+        data, record = self._bytes(key, entry["bytes"], once=True), {}
         for name, field in attributes["fields"].items():
             record[name] = _decode(data, field["dtype"], [entry["rows"], *field["shape"][1:]])
             data = data[record[name].nbytes + -record[name].nbytes % _ALIGNMENT :]
         return record
 
     def _attributes(self, key: str) -> dict[str, Any]:
+        path = f"{self.root}/{key}/{METADATA}"
         try:
-            return _parse_attributes(self.files.read(f"{self.root}/{key}/{METADATA}"))
+            # Scratch folders are dropped and made again, so only a stage's own records are remembered.
+            if self._remote and "~" not in key and not key.endswith(DONE):
+                return _parse_attributes(cached((self._epoch, path), lambda: self.files.read(path)))
+            return _parse_attributes(self.files.read(path))
         except FileNotFoundError:
             raise DamagedRecordError(self.root, key, "is missing") from None
-        except (ValueError, KeyError):
+        except (ValueError, KeyError, TypeError):
             raise DamagedRecordError(self.root, key, "has damaged metadata") from None
 
-    def _bytes(self, key: str, span: list[int]) -> np.ndarray:
-        (start, stop, checksum), path = span, f"{self.root}/{key}/{_CHUNK}"
+    def _bytes(self, key: str, span: list[int], once: bool = False) -> np.ndarray:
+        path = f"{self.root}/{key}/{_CHUNK}"
         try:
-            version = self.files.version(path)
-            data = np.frombuffer(self.files.view(path, start, stop), np.uint8)
+            if self._remote:
+                read = functools.partial(self._read_checked, key, *span)
+                return read() if once else cached((self._epoch, path, *span), read)
+            status = os.stat(path)
+            identity = hash((path, status.st_ino, status.st_size, status.st_mtime_ns, self._epoch, *span))
+            if identity in _verified:
+                return np.frombuffer(self.files.view(path, span[0], span[1]), np.uint8)
+            data = self._read_checked(key, *span)
         except FileNotFoundError:
             raise DamagedRecordError(self.root, key, "is missing") from None
-        identity = hash((path, version, start, checksum))
-        if version is None or identity not in _verified:
-            if len(data) != stop - start or google_crc32c.value(data) != checksum:
-                raise DamagedRecordError(self.root, key, "fails its checksum")
-            if len(_verified) > _MOST_VERIFIED:
-                _verified.clear()
-            _verified.add(identity)
+        if len(_verified) > _MOST_VERIFIED:
+            _verified.clear()
+        _verified.add(identity)
         return data
 
+    def _read_checked(self, key: str, start: int, stop: int, checksum: int) -> np.ndarray:
+        data = np.frombuffer(self.files.view(f"{self.root}/{key}/{_CHUNK}", start, stop), np.uint8)
+        if len(data) != stop - start or google_crc32c.value(data) != checksum:
+            raise DamagedRecordError(self.root, key, "fails its checksum")
+        return data
+
+    def is_whole(self, key: str) -> bool:
+        try:
+            attributes = self._attributes(key)
+            for entry in attributes.get("slices") or attributes["fields"].values():
+                self._bytes(key, entry["bytes"], once=True)
+        except DamagedRecordError:
+            return False
+        return True
+
     def has(self, key: str) -> bool:
-        return self.files.exists(f"{self.root}/{key}/{METADATA}")
+        return key.split("/")[0] not in self.hidden and self.files.exists(f"{self.root}/{key}/{METADATA}")
 
     def folders(self) -> list[str]:
         return [name for name in self.files.list(self.root) if "." not in name]
@@ -117,18 +148,17 @@ class ZarrStore:
         self.files.remove(f"{self.root}/{folder}")
 
     def adopt(self, other: Store, folder: str) -> None:
-        if not isinstance(other, ZarrStore) or _protocol(other.root) != _protocol(self.root):
+        if not isinstance(other, ZarrStore) or not same_system(other.root, self.root):
             copy_folder(other, self, folder)
             return
         self.create(folder)
-        for name in other.names(folder):
-            key = f"{folder}/{name}"
-            self.files.make_folder(f"{self.root}/{key}")
-            try:
-                for file in _CHUNK, METADATA:
-                    self.files.share(f"{other.root}/{key}/{file}", f"{self.root}/{key}/{file}")
-            except FileNotFoundError:
-                raise DamagedRecordError(other.root, key, "is missing") from None
+        names = other.names(folder)
+        try:
+            for batch, file in itertools.product([names[:-1], names[-1:]], [_CHUNK, METADATA]):
+                paths = [f"{folder}/{name}/{file}" for name in batch]
+                self.files.share([(f"{other.root}/{path}", f"{self.root}/{path}") for path in paths])
+        except FileNotFoundError:
+            raise DamagedRecordError(other.root, folder, "lacks a file") from None
 
 
 class _LazyRecord(Mapping[str, np.ndarray]):
@@ -153,10 +183,6 @@ class _LazyRecord(Mapping[str, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._fields)
-
-
-def _protocol(path: str) -> str:
-    return path.split("://")[0] if is_url(path) else ""
 
 
 def _encode(array: np.ndarray) -> np.ndarray:
