@@ -23,24 +23,32 @@ def exp_negative(x: Lanes) -> Lanes:
     return (even + r * odd) * lanes.power_of_two(whole)
 
 
+@inlined
+def split(term: Lanes, coarse_shift: float, fine_shift: float) -> tuple[Lanes, Lanes]:
+    """A term's parts on a coarse and a fine grid, on which sums are exact, so that order cannot matter.
+
+    Adding and then subtracting a shift rounds to its grid.
+    """
+    coarse = (term + coarse_shift) - coarse_shift
+    return coarse, ((term - coarse) + fine_shift) - fine_shift
+
+
 @with_methods
 class GaussianSum(NamedTuple):
-    """The sum of mass * exp(-(distance / dc)^2) within each query's radius.
-
-    Each term is split over a coarse and a fine grid on which sums are exact, so order cannot matter.
-    """
+    """The sum of mass * exp(-(distance / dc)^2) within each query's radius. It skips nodes without mass."""
 
     radius: np.ndarray
     coarse: np.ndarray
     fine: np.ndarray
     mass: np.ndarray
+    node_mass: np.ndarray
     space: Space
     inverse_dc_squared: float
-    coarse_shift: float  # adding and then subtracting a shift rounds to its grid
+    coarse_shift: float
     fine_shift: float
 
     def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, bool]:
-        return state, True
+        return state, lanes.item(self.node_mass, node) > 0
 
     def begin(self, first: int) -> State:
         sums = lanes.load_or(self.coarse, first, 0.0), lanes.load_or(self.fine, first, 0.0)
@@ -51,9 +59,8 @@ class GaussianSum(NamedTuple):
         if lanes.any_of(rdist <= radius):
             weight = exp_negative(self.space.squared(rdist) * self.inverse_dc_squared)
             term = lanes.where(rdist <= radius, weight * lanes.item(self.mass, site), 0.0)
-            rounded = (term + self.coarse_shift) - self.coarse_shift
-            coarse += rounded
-            fine += ((term - rounded) + self.fine_shift) - self.fine_shift
+            parts = split(term, self.coarse_shift, self.fine_shift)
+            coarse, fine = coarse + parts[0], fine + parts[1]
         return radius, coarse, fine
 
     def finish(self, state: State, first: int) -> None:

@@ -1,36 +1,57 @@
-"""Density under the Gaussian kernel."""
+"""Density under the Gaussian kernel: through a field where sites are crowded, and else pair by pair."""
 
 import functools
 import math
+from collections.abc import Callable
 
 import numpy as np
 
 from dpc_dask.kernels.gaussian import GaussianSum
 from dpc_dask.kernels.spaces import rdist_within
-from dpc_dask.runtime.run import Run
+from dpc_dask.runtime.run import Folder, Run
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.density import Density, measure_density
+from dpc_dask.stages.field import Field, build_field, crowded_sums
 from dpc_dask.stages.search import Queries, search_blocks
 
-_GAUSSIAN_TAIL = 2e-8  # the most that all the terms left out may add up to
+_GAUSSIAN_TAIL = 2e-8  # the most that all the pairs left out may add up to
+_LEAST_DC, _GREATEST_DC = 1e-154, 1e200  # beyond, squares overflow, and distances cannot tell the difference
+
+
+def _shifts(blocks: Blocks) -> tuple[float, float]:
+    coarse = 3 * 2.0 ** math.ceil(math.log2(blocks.mass))
+    return coarse, coarse * 2.0 ** (blocks.sites.bit_length() - 52)
+
+
+class PairSums:
+    """The Gaussian sums of `count` queries, in two parts. Each search adds the sites of one tree."""
+
+    def __init__(self, blocks: Blocks, dc: float, count: int) -> None:
+        reach = dc * math.sqrt(math.log(max(blocks.mass, 1.0) / _GAUSSIAN_TAIL))
+        self.radius = np.full(count, rdist_within(blocks.space, reach))
+        self.coarse, self.fine = np.zeros(count), np.zeros(count)
+        self._constants = blocks.space, max(dc, _LEAST_DC) ** -2, *_shifts(blocks)
+
+    def search(self, mass: np.ndarray, node_mass: np.ndarray) -> GaussianSum:
+        return GaussianSum(self.radius, self.coarse, self.fine, mass, node_mass, *self._constants)
 
 
 def gaussian_density(run: Run, blocks: Blocks, dc: float) -> Density:
-    return measure_density(
-        run, blocks, ["gaussian"], lambda _: functools.partial(_gaussian_rho, blocks, dc), dc=dc
-    )
+    def prepare(folder: Folder) -> Callable[[int], np.ndarray]:
+        field = build_field(run, folder, blocks, min(max(dc, _LEAST_DC), _GREATEST_DC), _shifts(blocks))
+        return functools.partial(_gaussian_rho, blocks, dc, field)
+
+    return measure_density(run, blocks, ["gaussian"], prepare, dc=dc)
 
 
-def _gaussian_rho(blocks: Blocks, dc: float, block: int) -> np.ndarray:
-    count, total_mass = blocks.size(block), max(blocks.mass, 1.0)
-    radius = np.full(count, rdist_within(blocks.space, dc * math.sqrt(math.log(total_mass / _GAUSSIAN_TAIL))))
-    coarse_shift = 3 * 2.0 ** math.ceil(math.log2(blocks.mass))
-    fine_shift = coarse_shift * 2.0 ** (blocks.sites.bit_length() - 52)
-    coarse, fine = np.zeros(count), np.zeros(count)
+def _gaussian_rho(blocks: Blocks, dc: float, field: Field | None, block: int) -> np.ndarray:
+    sums = PairSums(blocks, dc, blocks.size(block))
 
     def make_search(other: int) -> GaussianSum:
-        mass = blocks[other]["mass"]
-        return GaussianSum(radius, coarse, fine, mass, blocks.space, dc**-2, coarse_shift, fine_shift)
+        record = blocks[other] if field is None else field.shares[other]
+        return sums.search(record["mass"], record["node_mass"])
 
-    search_blocks(blocks, Queries(blocks[block]["points"], radius), make_search, block)
-    return np.maximum((coarse - np.minimum(blocks[block]["mass"], 1)) + fine, 0.0)
+    skipped = None if field is None else ~field.has_loose
+    search_blocks(blocks, Queries(blocks[block]["points"], sums.radius), make_search, block, skipped)
+    rho = (sums.coarse - np.minimum(blocks[block]["mass"], 1)) + sums.fine
+    return np.maximum(rho if field is None else rho + crowded_sums(field, block), 0.0)
