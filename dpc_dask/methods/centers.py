@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpc_dask.errors import InputError
+from dpc_dask.methods import gamma_rules
 from dpc_dask.methods.saddle_rule import propose_peaks
 from dpc_dask.runtime.run import Run, concatenate, take
 from dpc_dask.settings import MOST_CLUSTERS, Config
@@ -100,6 +101,10 @@ CENTER_RULES = {
     "gamma": CenterRule(_gamma, ("n_clusters",), needs_one=True),
     "threshold": CenterRule(_threshold, ("min_rho", "min_delta"), needs_one=True),
     "rows": CenterRule(_rows, ("rows",), needs_one=True),
+    "jump": CenterRule(gamma_rules.jump, ("max_clusters",)),
+    "slope": CenterRule(gamma_rules.slope, ("max_clusters",)),
+    "kl": CenterRule(gamma_rules.kl, ("max_clusters",)),
+    "weight": CenterRule(gamma_rules.weight, ("max_clusters",)),
 }
 
 
