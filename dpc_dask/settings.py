@@ -178,7 +178,8 @@ class Compute(Section):
         "By default an active Dask client, or else threads."
     )
     workers: Annotated[Count, Field(le=4096)] | None = _setting(
-        "Threads or processes. By default one for each core, as far as memory allows."
+        "Threads or processes. By default one for each core, as far as memory allows. "
+        "On a running cluster, the number of workers to wait for."
     )
     memory: Annotated[int, BeforeValidator(_byte_count)] | None = _setting(
         "All that the run may use on one machine, such as `2GB`. By default half of what there is."

@@ -31,14 +31,16 @@ def brute_force(
     nearness, distance = nearness[np.ix_(first, first)], distance[np.ix_(first, first)]
     others = ~np.eye(len(first), dtype=bool)
     if k is None:
-        reach = others & (distance <= dc)
+        reach = peak_reach = others & (distance <= dc)
         kernel = np.exp(-((distance / dc) ** 2)) if gaussian else distance < dc
         own_rho = (others * kernel) @ mass + np.maximum(mass - 1, 0)
     else:
         reach = others & (nearness <= np.sort(nearness, axis=1)[:, [k]])
+        fewer = np.clip(max(round(1.1 * np.log2(len(first))), 2 * k // 5) if points.shape[1] > 1 else k, 1, k)
+        peak_reach = others & (nearness <= np.sort(nearness, axis=1)[:, [fewer]])
         nearest, half = np.sort(distance, axis=1)[:, 1 : k + 1], max(k // 2, 1)
         growth = np.log(nearest[:, -1] / nearest[:, half - 1]).mean()
-        dimension = np.clip(np.log(k / half) / growth, 1, points.shape[1]) if growth > 0 else 1
+        dimension = np.clip(np.log(k / half) / growth, 1, points.shape[1]) if growth > 0 else points.shape[1]
         mean_mass = (reach @ mass + mass) / (reach.sum(axis=1) + 1)
         own_rho = mean_mass ** (1 / dimension) / (np.cumsum(nearest, axis=1)[:, -1] / k)
 
@@ -59,6 +61,7 @@ def brute_force(
         parent=parent,
         delta=delta,
         reach=reach,
+        peak_reach=peak_reach,
     )
 
 
@@ -83,7 +86,7 @@ def saddles(found):
     top, peaks = np.arange(len(rank)), {}
     basin = top.copy()
     for index in found.order:
-        denser = [other for other in found.order[: rank[index]] if found.reach[index, other]]
+        denser = [other for other in found.order[: rank[index]] if found.peak_reach[index, other]]
         if not denser:
             peaks[index] = None
             continue

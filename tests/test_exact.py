@@ -51,7 +51,7 @@ def test_knn(points, k, rows):
 
 @given(
     awkward_points(most=250),
-    st.sampled_from([{"k": 2}, {"k": 5}, {"dc": 1.0}]),
+    st.sampled_from([{"k": 2}, {"k": 12}, {"dc": 1.0}]),
     block_rows,
     st.sampled_from([0, 0.3, 1]),
 )

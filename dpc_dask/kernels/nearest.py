@@ -34,8 +34,8 @@ class Nearest(NamedTuple):
     """
 
     radius: np.ndarray  # out: rdist of the (k + 1)-th
-    reach: np.ndarray  # out: rdist of the k-th
-    half: np.ndarray  # out: rdist of the (k // 2)-th
+    ranks: np.ndarray  # from 1
+    ranked: np.ndarray  # out: (ranks, queries), the rdist at each of those ranks
     total: np.ndarray  # out: the sum of the k distances, from the nearest
     lists: Lists | None
     own_site: np.ndarray  # the query's own number over all blocks, or -1
@@ -83,8 +83,10 @@ class Nearest(NamedTuple):
         for rank in range(k):
             total += self.space.distance(lanes.load(self.table, rank * WIDTH))
         lanes.store_part(self.total, first, total)
-        lanes.store_part(self.half, first, lanes.load(self.table, max(k // 2 - 1, 0) * WIDTH))
-        lanes.store_part(self.reach, first, lanes.load(self.table, (k - 1) * WIDTH))
+        for index in range(len(self.ranks)):
+            lanes.store_part(
+                self.ranked[index], first, lanes.load(self.table, (self.ranks[index] - 1) * WIDTH)
+            )
         lanes.store_part(self.radius, first, state[0])
         _update_lists(self, self.lists, state, first)
 

@@ -1,6 +1,7 @@
 """The default centre rule: keep the peaks that rise far enough above their saddle."""
 
 import functools
+import math
 
 import numpy as np
 
@@ -21,30 +22,38 @@ CANDIDATES = 50_000  # the most prominent peaks, which the threshold is fitted t
 
 def propose_peaks(run: Run, parents: Parents, config: Config, breadth: int) -> Proposal:
     """Candidates also get `saddle_rho` and `across`; their `score` is the prominence."""
-    noise, settings = KERNELS[str(config.density.kernel)].noise, config.centers
+    noise, settings, density = KERNELS[str(config.density.kernel)].noise, config.centers, parents.density
     merges = find_merge_tree(run, parents)
-    scorer = functools.partial(_prominences, merges, noise)
+    scorer, expected = functools.partial(_prominences, merges, noise), noise.expected(density)
     count, total = max(CANDIDATES, breadth), int(merges.stage.summary["peaks"].sum())
     while True:
         peaks = best_sites(run, parents, scorer, count)
-        floor = float(peaks["score"][-1]) if total > count else 0.0
-        if settings.n_clusters is not None:
-            return Proposal(_topped_up(run, parents, peaks, breadth), _ranked, merges)
-        least = settings.prominence
-        if least is None and floor < np.inf:
-            expected = noise.expected(parents.density)
-            least = prominence.threshold(
-                peaks["score"], peaks["across"] < 0, floor, expected, parents.blocks.sites
-            )
-        if least is not None and (total <= count or least > floor):
-            wanted = functools.partial(_at_least, least)
-            return Proposal(peaks, wanted, merges, {"prominence": least})
+        floor = float(peaks["score"][-1]) if total > count else 0.0  # of the peaks that are left out
+        if total <= count or settings.n_clusters is not None:
+            break
+        # The list must reach down to the threshold, or else into the noise that the threshold is fitted to.
+        in_noise = 2 * expected * (1 + math.log(total / count))
+        if floor < (in_noise if settings.prominence is None else settings.prominence):
+            break
         if count > MOST_CLUSTERS:
+            if settings.prominence is None and floor < np.inf:
+                break
             raise InputError(
                 f"More than {MOST_CLUSTERS:,} peaks would each found a cluster, which is the limit. "
                 "Raise centers.prominence, density.k or density.dc."
             )
         count = min(count * 4, MOST_CLUSTERS + 1)
+
+    def review(table: Record) -> Record:
+        score = noise.revise(run, density, table)
+        if settings.n_clusters is not None:
+            return {"score": score}
+        least = settings.prominence
+        if least is None:
+            least = prominence.threshold(score, np.isnan(table["saddle_rho"]), floor, expected, parents.blocks.sites)
+        return {"score": score, "prominence": least}
+
+    return Proposal(_topped_up(run, parents, peaks, breadth), _wanted, merges, review)
 
 
 def _prominences(merges: MergeTree, noise: prominence.Noise, block: int) -> tuple[np.ndarray, Record]:
@@ -65,13 +74,9 @@ def _topped_up(run: Run, parents: Parents, peaks: Record, breadth: int) -> Recor
     return concatenate([peaks, others])
 
 
-def _ranked(table: Record) -> np.ndarray:
+def _wanted(table: Record) -> np.ndarray:
     """By prominence; of the islands whose prominence is infinite, the larger first."""
     island = np.isinf(table["score"])
     mass = np.bincount(owners(table["host"], island), table["mass"], len(island))
-    return np.lexsort([-mass, -table["score"]])
-
-
-def _at_least(least: float, table: Record) -> np.ndarray:
-    ranked = _ranked(table)
-    return ranked[table["score"][ranked] >= least]
+    ranked = np.lexsort([-mass, -table["score"]])
+    return ranked[table["score"][ranked] >= table.get("prominence", 0.0)]

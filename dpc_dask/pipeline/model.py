@@ -5,6 +5,7 @@ from typing import Any
 
 import numpy as np
 
+from dpc_dask.affinity import check_request, find_exemplars
 from dpc_dask.methods.assign import ASSIGN_RULES
 from dpc_dask.methods.centers import find_centers
 from dpc_dask.methods.kernels import KERNELS
@@ -73,15 +74,13 @@ class Model:
 
 
 def fit(run: Run, config: Config, blocks: Blocks) -> Model:
+    if config.affinity is not None:
+        check_request(blocks, config.affinity, run.engine.resources)
     kernel = KERNELS[str(config.density.kernel)]
     parents = kernel.find_parents(run, kernel.measure(run, blocks, config))
     labels = ASSIGN_RULES[str(config.assign.rule)].assign(run, find_centers(run, parents, config), config)
     halo = border_densities(run, labels) if config.assign.halo else None
-    affinity = None
-    if config.affinity is not None:
-        from dpc_dask.affinity import find_exemplars
-
-        affinity = find_exemplars(run, labels, config.affinity)
+    affinity = None if config.affinity is None else find_exemplars(run, labels, config.affinity)
     return Model(config, labels, halo, affinity)
 
 

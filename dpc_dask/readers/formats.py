@@ -38,7 +38,7 @@ TEXT = Format("text", "text", (".csv", ".tsv", ".tab", ".txt", ".dat", ".data", 
 FORMATS = (
     ZARR,
     Format("npy", "npy", (".npy",)),
-    Format("parquet", "parquet", (".parquet", ".parq", ".pq"), is_table=True, extra="parquet"),
+    Format("parquet", "parquet", (".parquet", ".parq", ".pq"), is_table=True),
     TEXT,
     Format("hdf5", "hdf5", (".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc"), extra="hdf5"),
 )

@@ -72,7 +72,13 @@ class Blocks:
 
     @property
     def unit_masses(self) -> bool:
-        return bool(self.stage.summary["unit_masses"].all())
+        return self.stage.summary["lightest"].min() == 1 and not self.heavier_share
+
+    @property
+    def heavier_share(self) -> float:
+        """The share of the sites that have more than the least mass."""
+        lightest = self.stage.summary["lightest"]
+        return 1 - int(self.stage.summary["light_sites"][lightest == lightest.min()].sum()) / self.sites
 
     @property
     def space(self) -> spaces.Space:

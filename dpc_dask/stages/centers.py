@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -27,7 +27,7 @@ class Proposal:
     candidates: Record  # a table of `candidates`, which includes the densest site
     wanted: Callable[[Record], np.ndarray] = in_order  # those to keep, best first, given their regions too
     merges: MergeTree | None = None  # if peaks that are not kept join across their saddle
-    facts: Record = field(default_factory=dict)  # for the stage's summary
+    review: Callable[[Record], Record] = lambda table: {}  # new columns, and single numbers for the summary
 
 
 def choose_centers(
@@ -60,7 +60,7 @@ def choose_centers(
             regions = spread(
                 run, folder.scratch(f"regions{breadth}"), parents, proposal.candidates, proposal.merges
             )
-            table = regions.table
+            table = regions.table | dict(proposal.review(regions.table))
             wanted = proposal.wanted(table)
             if noise_rho is not None:
                 wanted = wanted[table["rho"][wanted] >= noise_rho]
@@ -77,7 +77,7 @@ def choose_centers(
         label[centers] = np.arange(len(centers))
         table["label"] = label[owners(table["host"], kept)]
         run.fill(folder, blocks.count, functools.partial(label_regions, regions, table["label"]))
-        return {"kept": centers, **proposal.facts, **{CANDIDATE + name: table[name] for name in table}}
+        return {"kept": centers} | {CANDIDATE * np.ndim(value) + name: value for name, value in table.items()}
 
     return Centers(
         run.stage("centers", [parents.stage, *depends_on, count, min_size, noise_rho], compute), parents

@@ -161,7 +161,7 @@ def _record(
     parent, parent_row = candidates[SITE].astype(np.int64), candidates[ROW].astype(np.int64)
     if abroad is not None:
         rdist[places], parent[places], parent_row[places] = abroad[:, RDIST], abroad[:, SITE], abroad[:, ROW]
-    peak = (rdist > density.reach(block)) | (parent < 0)
+    peak = (rdist > density.reach(block, of_peaks=True)) | (parent < 0)
     return parents_record(distances(density.blocks.space, rdist), parent, parent_row, peak)
 
 

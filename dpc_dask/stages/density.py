@@ -39,17 +39,17 @@ class Density:
     def rho(self, block: int) -> np.ndarray:
         return self.stage[block]["rho"]
 
-    def reach(self, block: int) -> np.ndarray:
-        """As an rdist."""
+    def reach(self, block: int, of_peaks: bool = False) -> np.ndarray:
+        """As an rdist. Peaks and saddles look at fewer of the neighbours."""
         if self.neighbours is not None:
-            return self.neighbours.stage[block]["reach"]
+            return self.neighbours.stage[block]["peak_reach" if of_peaks else "reach"]
         return np.full(self.blocks.size(block), self.stage.summary["dc_rdist"])
 
-    def queries(self, block: int, denser_only: bool = False) -> Queries:
+    def queries(self, block: int, denser_only: bool = False, of_peaks: bool = False) -> Queries:
         """A block's sites, looking as far as their reach."""
         known = self.neighbours.known(block) if self.neighbours else None
         rho = self.rho(block) if denser_only else np.empty(0)
-        return Queries(self.blocks[block]["points"], self.reach(block), rho, known)
+        return Queries(self.blocks[block]["points"], self.reach(block, of_peaks), rho, known)
 
 
 def measure_density(

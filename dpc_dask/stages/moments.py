@@ -18,7 +18,7 @@ _SLAB_VALUES = 1 << 17
 
 
 def moments(run: Run, found: Scan, full: bool) -> tuple[np.ndarray, np.ndarray]:
-    """The weighted mean, and the population covariance: all of it if `full`, else its diagonal."""
+    """The weighted mean, and the sample covariance if `full`, else the population variances."""
     low, high = found.stage.summary["box"]
     centre, unit = (low + high) / 2, np.ldexp(1.0, np.frexp(high - low)[1] + 1)
     heaviest = np.ldexp(1.0, int(np.flatnonzero(found.stage.summary["weight_exponents"])[-1]) - 1074)
@@ -36,6 +36,9 @@ def moments(run: Run, found: Scan, full: bool) -> tuple[np.ndarray, np.ndarray]:
     outer = np.multiply.outer if full else np.multiply
     mean = (first / weight).astype(np.float64)
     covariance = ((second * weight - outer(first, first) * one) / (weight * weight * one)).astype(np.float64)
+    total = float(weight[0]) / one * 2 * heaviest
+    if full and total >= 2:  # as numpy.cov with frequency weights
+        covariance *= total / (total - 1)
     return centre + mean * unit, covariance * outer(unit, unit)
 
 

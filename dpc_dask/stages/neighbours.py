@@ -1,11 +1,12 @@
 """Each site's k nearest other sites, over all blocks.
 
-A block's record holds `reach` (the rdist of the k-th), `tied` (another site is as near as the k-th)
-and `mean_distance`. If lists are kept, it also holds the (sites, k) array `site`, by distance and
-then input row, and if their distances are kept, `rdist`.
+A block's record holds `reach` (the rdist of the k-th), `tied` (another site is as near as the k-th),
+`peak_reach` (see `_ranks`) and `mean_distance`. If lists are kept, it also holds the (sites, k) array
+`site`, by distance and then input row, and if their distances are kept, `rdist`.
 """
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Literal
 
@@ -13,7 +14,7 @@ import numpy as np
 
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.nearest import Lists, Nearest
-from dpc_dask.kernels.spaces import distances
+from dpc_dask.kernels.spaces import distances, unrolled
 from dpc_dask.kernels.tree import aligned
 from dpc_dask.kernels.walk import Search
 from dpc_dask.runtime.run import Run, Stage, add_up
@@ -43,12 +44,21 @@ class Neighbours:
     def k(self) -> int:
         return int(self.stage.summary["k"])
 
+    def _growth(self) -> tuple[float, float]:
+        """The mean and variance of the log of the k-th distance over the (k // 2)-th."""
+        summary = self.stage.summary
+        mean, squares = summary["log_growth"] / _LOG_GRID / max(summary["measured"], 1)
+        return float(mean), float(squares - mean**2)
+
     def dimension(self, columns: int) -> float:
-        """The intrinsic dimension, from how distance grows between the (k // 2)-th and the k-th neighbour."""
-        growth = self.stage.summary["log_growth"] / _LOG_GRID / max(self.stage.summary["measured"], 1)
-        return (
-            float(np.clip(np.log(self.k / max(self.k // 2, 1)) / growth, 1, columns)) if growth > 0 else 1.0
-        )
+        """The intrinsic dimension, from how fast distance grows with the rank."""
+        growth = self._growth()[0]
+        return float(np.clip(np.log(self.k / (self.k // 2)) / growth, 1, columns) if growth > 0 else columns)
+
+    def dispersion(self) -> float:
+        """How irregular the spacing is: 1 for a random sample, and less for a more even one."""
+        (mean, variance), half = self._growth(), self.k // 2
+        return (math.log(self.k / half) / mean) ** 2 * variance / (1 / half - 1 / self.k) if mean > 0 else 1.0
 
     def known(self, block: int) -> tuple[np.ndarray, np.ndarray, int] | None:
         """What `Queries.known` takes, if the lists are kept and worth using."""
@@ -71,9 +81,19 @@ def find_neighbours(run: Run, blocks: Blocks, k: int, keep: Keep = "nothing") ->
     return Neighbours(stage)
 
 
+def _ranks(blocks: Blocks, k: int) -> np.ndarray:
+    """k, k // 2, and the rank within which a peak is the densest.
+
+    About log n neighbours keep a random sample connected. More would also bridge narrow gaps. On a
+    line, where one wide step cuts a cluster, all k are needed.
+    """
+    connecting = k if blocks.most_dimensions == 1 else max(round(1.1 * math.log2(blocks.sites)), 2 * k // 5)
+    return np.clip([k, k // 2, connecting], 1, k)
+
+
 def _block_neighbours(blocks: Blocks, k: int, keep: Keep, block: int) -> Record:
     count, points, numbers = blocks.size(block), blocks[block]["points"], blocks.numbers(block)
-    found = np.full((4, count), np.inf)  # radius, reach, half and total, as `Nearest` names them
+    found = np.full((5, count), np.inf)  # `radius`, `total` and `ranked` of the search
     pending = blocks.packets(block)
     if keep == "nothing":  # most sites need no list, since their search ends at home
         queries = Queries(points, found[0])
@@ -86,36 +106,40 @@ def _block_neighbours(blocks: Blocks, k: int, keep: Keep, block: int) -> Record:
     for start in range(0, len(pending), step):
         packets = pending[start : start + step]
         members = members_of(packets, count)
-        slab_points, slab, lists = (
-            points[packets],
-            np.full((4, len(members)), np.inf),
-            Lists.empty(len(members), k),
-        )
-        make_search = functools.partial(_search, blocks, k, slab_points, numbers[members], slab, lists)
-        search_blocks(blocks, Queries(slab_points, slab[0]), make_search, block)
-        found[:, members] = slab
+        lists, found[:, members] = nearest_lists(blocks, k, points[packets], numbers[members], block)
         for name in fields:
             record[name][members[0] : members[-1] + 1] = getattr(lists, name)[:, :k]
 
-    radius, reach, half, total = found
+    radius, total, reach, half, peak_reach = found
     with np.errstate(all="ignore"):
         growth = np.log(distances(blocks.space, reach) / distances(blocks.space, half))
     growth = growth[np.isfinite(growth)]
     return record | {
         "first_site": blocks.offsets[block],
-        "reach": reach,
+        "reach": reach.copy(),
+        "peak_reach": peak_reach.copy(),
         "tied": radius == reach,
         "mean_distance": total / k,
-        "@log_growth": np.rint(growth * _LOG_GRID).astype(np.int64).sum(),
+        "@log_growth": [np.rint(power * _LOG_GRID).astype(np.int64).sum() for power in (growth, growth**2)],
         "@measured": np.array(len(growth)),
     }
+
+
+def nearest_lists(
+    blocks: Blocks, k: int, points: np.ndarray, sites: np.ndarray, home: int
+) -> tuple[Lists, np.ndarray]:
+    """The lists of the given sites, whose packed `points` lie in `home`, and the search's other results."""
+    found, lists = np.full((5, len(sites)), np.inf), Lists.empty(len(sites), k)
+    make_search = functools.partial(_search, blocks, k, points, sites, found, lists)
+    search_blocks(blocks, Queries(points, found[0]), make_search, home)
+    return lists, found
 
 
 def _search(
     blocks: Blocks,
     k: int,
     points: np.ndarray,
-    numbers: np.ndarray,
+    sites: np.ndarray,
     found: np.ndarray,
     lists: Lists | None,
     block: int,
@@ -123,8 +147,19 @@ def _search(
     tree = blocks.tree(block)
     # Only the lists measure again. Otherwise the space just converts units, and no tile need be read.
     space = blocks.geometry.space_between(points, tree) if lists is not None and tree.sites else blocks.space
-    scratch = aligned((k + 1, WIDTH)), np.empty(tree.sites, np.int64), np.empty(tree.sites)
-    home = int(blocks.offsets[block]), blocks[block]["row"]
     return Nearest(
-        found[0], found[1], found[2], found[3], lists, numbers, *home, space, points, tree.points, *scratch
+        radius=found[0],
+        ranks=_ranks(blocks, k),
+        ranked=found[2:],
+        total=found[1],
+        lists=lists,
+        own_site=sites,
+        first_site=int(blocks.offsets[block]),
+        rows=blocks[block]["row"],
+        space=unrolled(space, blocks.columns),
+        queries=points,
+        points=tree.points,
+        table=aligned((k + 1, WIDTH)),
+        log_site=np.empty(tree.sites, np.int64),
+        log_rdist=np.empty(tree.sites),
     )

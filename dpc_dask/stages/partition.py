@@ -200,5 +200,6 @@ def _build_block(mail: Mail, block: int) -> Record:
         "@has_copies": folded is not None,
         "@box": tree.boxes[1],
         "@mass": mass.sum(),
-        "@unit_masses": (mass == 1).all(),
+        "@lightest": (lightest := mass.min(initial=np.inf)),
+        "@light_sites": np.count_nonzero(mass == lightest),
     }

@@ -74,7 +74,7 @@ def _saddle_table(parents: Parents, basins: Folder, block: int) -> Record:
     """The saddles whose point lies in the block, and which other blocks' peaks they mention."""
     density, blocks = parents.density, parents.blocks
     own = density.rho(block), blocks[block]["row"], basins[block]["basin"]
-    queries = density.queries(block, denser_only=True)
+    queries = density.queries(block, denser_only=True, of_peaks=True)
 
     def search_with(table: np.ndarray, free: np.ndarray, other: int) -> borders.Saddles:
         record, basin = density.stage[other], basins[other]

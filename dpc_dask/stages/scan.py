@@ -15,6 +15,7 @@ from dpc_dask.readers import Batch, Part, Source
 from dpc_dask.runtime.run import Folder, Run, Stage, add_tasks, concatenate, put_block, summary_of, take
 from dpc_dask.store.records import Record
 
+_NO_ROWS = "The input has no rows."
 _LOWEST_EXPONENT, _EXPONENTS = -1074, 2100
 
 
@@ -47,6 +48,8 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
     """`key` stands for the input's content. The sample serves only to cut blocks."""
 
     def compute(folder: Folder) -> Record:
+        if not source.parts:
+            raise InputError(_NO_ROWS)
         before = source.fingerprint and source.fingerprint()
         graph: dict[Any, Any] = {}
         parts = [(index, _reference(graph, part)) for index, part in enumerate(source.parts)]
@@ -60,7 +63,7 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
     found = Scan(run.stage("scan", [key, sample_rate], compute))
     summary = found.stage.summary
     if not found.rows:
-        raise InputError("The input has no rows.")
+        raise InputError(_NO_ROWS)
     if len(summary["fault"]) and (not skip_invalid or summary["invalid"] == found.rows):
         raise invalid_rows(
             int(summary["invalid"]), found.rows, int(summary["fault_row"][0]), summary["fault"][0]

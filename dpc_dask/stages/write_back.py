@@ -27,6 +27,7 @@ class Column:
     dtype: Any
     invalid: Any  # the value of an invalid row
     values: Callable[[int], np.ndarray]  # of a block's sites
+    of_guests: Callable[[np.ndarray], np.ndarray] | None = None  # of weightless sites, from their points
 
 
 def write_back(
@@ -69,6 +70,7 @@ def _guest_values(density: Density, columns: Mapping[str, Column], block: int) -
         DELTA: distances(blocks.space, nearest[RDIST]),
         PARENT: nearest[ROW].astype(np.int64),
     }
+    own |= {name: column.of_guests(points) for name, column in columns.items() if column.of_guests}
     sites = nearest[SITE].astype(np.int64)
     return {
         name: own[name] if name in own else blocks.gather(column.values, sites)
