@@ -12,7 +12,7 @@ _NOISE = "#b4b9bf"
 
 
 def _pale(color: str) -> str:
-    return "#" + bytes(255 - (255 - channel) * 2 // 5 for channel in bytes.fromhex(color[1:])).hex()
+    return "#" + bytes(255 - (255 - channel) // 2 for channel in bytes.fromhex(color[1:])).hex()
 
 
 PALETTE = (*_STRONG, *map(_pale, _STRONG), _NOISE)  # cores, halos, noise

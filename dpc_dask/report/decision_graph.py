@@ -14,7 +14,7 @@ from dpc_dask.store.records import Record
 _EXTRA_GAMMAS = 1500  # listed beyond one for each centre
 _DELTAS = 1000
 _RHO_BINS, _DELTA_BINS = 180, 120
-_SKEWED = 25  # an axis is logarithmic if its end is this many times the median
+_SKEWED = 12  # an axis is logarithmic if its end is this many times the median
 
 
 @dataclass(frozen=True)

@@ -48,7 +48,7 @@ def _dots(ax: Any, dots: Dots) -> None:
         dots.x,
         dots.y,
         s=(dots.size * _POINTS_PER_PIXEL) ** 2,
-        c=dots.colors,
+        color=dots.colors,
         marker=_MARKERS[dots.symbol],
         edgecolors=INK,
         linewidths=dots.size / 12 if dots.outlined else 0,

@@ -35,6 +35,7 @@ def render_page(summary: Summary) -> str:
         version=attributes["version"],
         pictures=drawn,
         no_map=NO_MATRIX,
+        has_wide_map=summary.plane is not None and 1.8 < summary.plane.aspect < 10,
         clusters=_cluster_table(summary),
         colors=pictures.colors.of(summary.clusters["label"]),
         n_clusters=attributes["n_clusters"],
@@ -76,8 +77,10 @@ def _cluster_table(summary: Summary) -> dict[str, list[str]]:
     table |= {name: [f"{value:.4g}" for value in clusters[name]] for name in ("rho", "delta")}
     plane = summary.plane
     if plane is not None and not plane.method:
-        for name in summary.attributes["columns"]:
-            table[f"at {name}"] = [f"{x:.7g}" for x in plane.marks[: len(rows), plane.titles.index(name)]]
+        for title, values in zip(
+            plane.titles[: len(summary.attributes["columns"])], plane.marks.T, strict=False
+        ):
+            table[f"at {title}"] = [f"{value:.7g}" for value in values[: len(rows)]]
     return table
 
 
@@ -115,11 +118,8 @@ def _plain(text: str) -> str:
 
 
 def _axis(axis: Axis) -> dict[str, Any]:
-    return {
-        "title": {"text": _plain(axis.title)},
-        "type": "log" if axis.log else "linear",
-        "visible": axis.ticks,
-    }
+    scale = {"type": "log", "tickformat": "~g", "nticks": 6} if axis.log else {"type": "linear"}
+    return {"title": {"text": _plain(axis.title)}, "visible": axis.ticks, **scale}
 
 
 def _packed(values: np.ndarray, dtype: str) -> str:

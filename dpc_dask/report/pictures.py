@@ -1,6 +1,7 @@
 """The pictures of a summary."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
 
@@ -18,7 +19,8 @@ NO_MATRIX = (
     "There is no map: it needs the precomputed distances, unchanged at input.path; a result has no copy."
 )
 _MOST_LABELLED = 40  # with more clusters, their numbers would hide the picture
-_MOST_BRANCHES = 60
+_MOST_BRANCHES = 50
+_FAINT = "#cbd2d9"
 _RUNNERS_UP = 100  # shown after the centres, for comparison
 
 
@@ -27,7 +29,6 @@ class Pictures:
         self.summary, self.colors = summary, Colors(summary)
         clusters = summary.clusters
         self._cluster_at = {row: index for index, row in enumerate(clusters["row"].tolist())}
-        self._center_size = float(np.clip(60 / len(clusters["row"]) ** 0.4, 3.5, 10))
 
     def all(self) -> dict[str, Picture]:
         """Those that this result has."""
@@ -58,21 +59,32 @@ class Pictures:
         return notes
 
     def _centers(self, rows: np.ndarray, x: np.ndarray, y: np.ndarray, labelled: bool = False) -> Dots:
-        clusters = take(
-            self.summary.clusters, np.array([self._cluster_at[row] for row in rows.tolist()], int)
-        )
-        labels = list(map(str, clusters["cluster"])) if labelled and len(rows) <= _MOST_LABELLED else None
-        colors = self.colors.of(clusters["label"])
-        return Dots("centres", x, y, colors, self._center_size, self._notes(rows), "diamond", True, labels)
+        places = np.array([self._cluster_at[row] for row in rows.tolist()], int)
+        clusters = take(self.summary.clusters, places)
+        labels = list(map(str, clusters["cluster"])) if labelled else None
+        colors, size = self.colors.of(clusters["label"]), _marker_size(len(rows))
+        return Dots("centres", x, y, colors, size, self._notes(rows), "diamond", True, labels)
 
     def _dots(
-        self, others: str, rows: np.ndarray, x: np.ndarray, y: np.ndarray, **style: bool
+        self, others: str, rows: np.ndarray, x: np.ndarray, y: np.ndarray, labelled: bool = False
     ) -> list[Layer]:
         """The centres among `rows` in their colours, over the rest in grey."""
         center = np.isin(rows, self.summary.clusters["row"])
-        rest = Dots(others, x[~center], y[~center], GREY, 4, self._notes(rows[~center]))
+        rest = Dots(
+            others, x[~center], y[~center], GREY, 4 if len(rows) > 100 else 6, self._notes(rows[~center])
+        )
+        centers = self._centers(rows[center], x[center], y[center], labelled)
+        return [dots for dots in (rest, centers) if len(dots.x)]
+
+    def _curve(self, others: str, rows: np.ndarray, values: np.ndarray) -> list[Layer]:
+        """Values by rank. Where dots would cover each other, most are left to the line."""
+        rank = np.arange(1, len(rows) + 1)
+        dotted = np.isin(rank, np.geomspace(1, len(rows), 500).round()) | (
+            abs(rank - len(self._cluster_at)) < 20
+        )
         return [
-            dots for dots in (rest, self._centers(rows[center], x[center], y[center], **style)) if len(dots.x)
+            Line("", rank, values, _FAINT),
+            *self._dots(others, rows[dotted], rank[dotted], values[dotted]),
         ]
 
     def _marked(self) -> str:
@@ -99,29 +111,27 @@ class Pictures:
 
     def map(self, plane: Plane) -> Picture:
         summary = self.summary
-        centers, exemplars = np.split(plane.marks, [len(summary.clusters["row"])])
+        at_centers, at_exemplars = np.split(plane.marks, [len(self._cluster_at)])
+        centers = self._centers(
+            summary.clusters["row"], *at_centers.T, labelled=len(at_centers) <= _MOST_LABELLED
+        )
         layers: list[Layer] = [
             Cloud(plane.sample, self.colors.places(summary.sample["label"], summary.sample["halo"]), PALETTE),
-            self._centers(summary.clusters["row"], *centers.T, labelled=True),
+            # A few stand out best in white. Of many, the colour matters more, and they must not hide the map.
+            replace(centers, colors="white")
+            if centers.labels
+            else replace(centers, size=0.75 * centers.size),
         ]
-        if len(exemplars):
-            size = float(np.clip(50 / len(exemplars) ** 0.4, 3, 8))
-            layers.append(Dots("exemplars", *exemplars.T, INK, size, self._notes(summary.exemplar_rows), "x"))
+        if len(at_exemplars):
+            size, notes = 0.8 * _marker_size(len(at_exemplars)), self._notes(summary.exemplar_rows)
+            layers.append(Dots("exemplars", *at_exemplars.T, INK, size, notes, "x"))
         shown, sites = len(plane.sample), summary.attributes["sites"]
         caption = f"{'All' if shown == sites else f'A sample of {shown:,} of the'} {sites:,} distinct points"
         caption += f", placed by {plane.method}." if plane.method else "."
         caption += " Pale points are halo." * bool(summary.sample["halo"].any())
         caption += " Grey points are noise." * bool((summary.sample["label"] < 0).any())
-        spans = np.ptp(plane.sample, axis=0)
-        same_units = plane.same_units and bool(spans.max() < 10 * spans.min())
-        return Picture(
-            "Clusters",
-            caption + self._marked(),
-            Axis(plane.titles[0]),
-            Axis(plane.titles[1]),
-            layers,
-            same_units,
-        )
+        axes = Axis(plane.titles[0]), Axis(plane.titles[1])
+        return Picture("Clusters", caption + self._marked(), *axes, layers, 0.1 < plane.aspect < 10)
 
     def gamma(self) -> Picture:
         graph = self.summary.graph
@@ -132,7 +142,7 @@ class Pictures:
             f"The {len(gamma):,} largest values of rho times delta. A gap suggests a number of clusters.",
             Axis("rank", log=len(gamma) > 30),
             Axis("gamma", log=_is_skewed(gamma)),
-            self._dots("other candidates", top["row"], np.arange(1, len(gamma) + 1), gamma),
+            self._curve("other candidates", top["row"], gamma),
         )
 
     def prominence(self, peaks: Record) -> Picture:
@@ -141,7 +151,7 @@ class Pictures:
         threshold = self.summary.attributes.get("prominence")
         ceiling = 1.2 * max(top["score"][finite].max(initial=0.0), threshold or 0.0) or 1.0
         score, ends = np.where(finite, top["score"], ceiling), np.array([1, max(rank[-1], 2)])
-        lines: list[Layer] = [Line("no saddle", ends, np.full(2, ceiling), "#cbd2d9")]
+        lines: list[Layer] = [Line("no saddle", ends, np.full(2, ceiling), _FAINT)]
         if threshold is not None:
             lines.append(Line(f"threshold {threshold:.3g}", ends, np.full(2, threshold), INK, dashed=True))
         return Picture(
@@ -149,8 +159,8 @@ class Pictures:
             "How far each peak rises above its saddle, in units of sampling noise. "
             "Peaks with no saddle to a denser one are drawn on the top line.",
             Axis("rank", log=len(rank) > 30),
-            Axis("prominence", log=_is_skewed(score) and threshold != 0),
-            [*lines, *self._dots("merged peaks", top["row"], rank, score)],
+            Axis("prominence", log=ceiling > 50 and _is_skewed(score) and threshold != 0),
+            [*lines, *self._curve("merged peaks", top["row"], score)],
         )
 
     def merge_tree(self, peaks: Record) -> Picture:
@@ -174,6 +184,10 @@ class Pictures:
             Axis("rho (density)", log),
             [tree, *self._dots("merged peaks", shown["row"], x, shown["rho"], labelled=True)],
         )
+
+
+def _marker_size(count: int) -> float:
+    return float(np.clip(50 / max(count, 1) ** 0.4, 4, 10))
 
 
 def _is_skewed(values: np.ndarray) -> bool:

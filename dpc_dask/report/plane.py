@@ -26,11 +26,17 @@ class Plane:
     sample: np.ndarray  # (sites, 2)
     marks: np.ndarray
 
+    @property
+    def aspect(self) -> float:
+        """Width over height; NaN unless both axes have the same units and some extent."""
+        width, height = np.ptp(self.sample, axis=0)
+        return width / height if self.same_units and height else np.nan
+
 
 def lay_out(model: Model, attributes: dict[str, Any], sample: Record, marks: np.ndarray) -> Plane | None:
     """Positions for the sample and for the sites `marks`. None if the precomputed distances are gone."""
-    blocks, config, names = model.blocks, model.config, attributes["columns"]
-    restore = blocks.geometry.restore
+    blocks, config, restore = model.blocks, model.config, model.blocks.geometry.restore
+    names = [f"column {name}" if name.isdigit() else name for name in attributes["columns"]]
 
     def positions(place: Callable[[np.ndarray], np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
         parts = np.array_split(marks, 1 + len(marks) * blocks.columns // MOST_VALUES)

@@ -3,7 +3,7 @@ const bytes = (text) => Uint8Array.from(atob(text), (letter) => letter.charCodeA
 
 const AXIS = {
   gridcolor: "#eef1f4", linecolor: "#9aa5b1", zeroline: false, automargin: true,
-  exponentformat: "power", minexponent: 5, minorloglabels: "complete", hoverformat: ".5~g",
+  exponentformat: "e", hoverformat: ".5~g", title: { standoff: 8 },
 };
 const MARGIN = { l: 60, r: 12, t: 30, b: 44 };
 const TEMPLATE = {
@@ -15,7 +15,7 @@ const TEMPLATE = {
   data: {
     scatter: [{
       hoverinfo: "x+y+text", textposition: "top center", cliponaxis: true,
-      textfont: { shadow: "0 0 2px white, 0 0 2px white, 0 0 2px white" },
+      textfont: { weight: "bold", shadow: Array(8).fill("0 0 3px white").join() },
       unselected: { marker: { opacity: 1 } },
     }],
   },
@@ -58,7 +58,7 @@ function showCloud(plot, { low, span, palette, ...packed }) {
       const y = ((y1 - low[1] - shares[2 * index + 1] * span[1]) / (y1 - y0)) * height;
       if (x >= 0 && x <= width && y >= 0 && y <= height) seen.push([x, y, color]);
     });
-    const pen = canvas.getContext("2d"), radius = zoom * Math.min(0.45 + 70 / Math.sqrt(seen.length), 3);
+    const pen = canvas.getContext("2d"), radius = zoom * Math.min(0.55 + 70 / Math.sqrt(seen.length), 3);
     for (const [x, y, color] of seen) {
       pen.fillStyle = palette[color];
       pen.beginPath();
@@ -97,8 +97,10 @@ function offerPicker(plot, listed) {
       `centers:\n  rule: threshold\n  min_rho: ${minRho}\n  min_delta: ${minDelta}`;
     const [x0, y0] = [[minRho, plot.layout.xaxis], [minDelta, plot.layout.yaxis]].map(([value, axis]) =>
       axis.type === "log" && value <= 0 ? 10 ** axis.range[0] : value);
+    const [x1, y1] = [[topRho, plot.layout.xaxis], [topDelta, plot.layout.yaxis]].map(([top, axis]) =>
+      Math.max(top, axis.type === "log" ? 10 ** axis.range[1] : axis.range[1]));
     const style = { fillcolor: "rgba(42, 111, 219, 0.1)", line: { color: "#2a6fdb", width: 1 } };
-    const box = { type: "rect", x0, y0, x1: topRho, y1: topDelta, ...style };
+    const box = { type: "rect", x0, y0, x1, y1, ...style };
     const held = { "xaxis.autorange": false, "yaxis.autorange": false };
     Plotly.relayout(plot, { shapes: count ? [box] : [], selections: [], ...held });
   }
