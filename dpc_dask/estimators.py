@@ -11,8 +11,8 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from dpc_dask import settings
 from dpc_dask.api import cluster
 from dpc_dask.errors import InputError
-from dpc_dask.readers.memory import is_frame, library_of
-from dpc_dask.result import Affinity, Result
+from dpc_dask.readers.memory import is_frame
+from dpc_dask.result import Affinity, Result, is_lazy
 
 
 class _Estimator(ClusterMixin, BaseEstimator):
@@ -30,7 +30,7 @@ class _Estimator(ClusterMixin, BaseEstimator):
     def _fit(self, X: Any, sample_weight: Any, **sections: Any) -> Any:
         """Gives the points as they were clustered."""
         points, selection = self._checked(X, reset=True)
-        if sample_weight is not None and not _is_lazy(sample_weight):
+        if sample_weight is not None and not is_lazy(sample_weight):
             sample_weight = check_array(sample_weight, ensure_2d=False, input_name="sample_weight")
             if not sample_weight.any():
                 raise InputError("Every sample weight is zero, which leaves nothing to cluster.")
@@ -52,7 +52,7 @@ class _Estimator(ClusterMixin, BaseEstimator):
 
     def _checked(self, X: Any, reset: bool) -> tuple[Any, dict[str, Any]]:
         """The points, and the `input` section that takes all their columns."""
-        if not _is_lazy(X):  # the first stage looks for NaN, and names the row
+        if not is_lazy(X):  # the first stage looks for NaN, and names the row
             return validate_data(self, X, reset=reset, ensure_all_finite=False), {}
         if not is_frame(X):
             return validate_data(self, X, reset=reset, skip_check_array=True), {}
@@ -91,10 +91,6 @@ class _Estimator(ClusterMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
-
-
-def _is_lazy(data: Any) -> bool:
-    return library_of(data) in ("dask", "zarr")
 
 
 class DensityPeaks(_Estimator):

@@ -10,9 +10,13 @@ import numpy as np
 
 from dpc_dask.config import load_config
 from dpc_dask.errors import InputError
+from dpc_dask.pipeline.inputs import InMemory
 from dpc_dask.pipeline.job import recluster
 from dpc_dask.pipeline.model import Model, open_model
+from dpc_dask.pipeline.predict import predict
+from dpc_dask.readers.memory import library_of
 from dpc_dask.runtime.engine import open_engine
+from dpc_dask.runtime.progress import Progress
 from dpc_dask.runtime.run import Run
 from dpc_dask.settings import Compute, Config
 from dpc_dask.store.pickling import freeze, thaw
@@ -96,6 +100,28 @@ class Affinity(_Arrays):
     @property
     def converged(self) -> bool:
         return self.attrs["converged"]
+
+
+class Prediction(_Arrays):
+    """Arrays in the order of the new rows: NumPy for NumPy input, else lazy Dask arrays."""
+
+    @functools.cached_property
+    def labels(self) -> Any:
+        """Each row's cluster; -1 if the row is invalid, or nearest to noise."""
+        return self._per_point("labels")
+
+    @functools.cached_property
+    def affinity_labels(self) -> Any:
+        """The index of each row's nearest exemplar, or None if the result has no exemplars."""
+        return self._per_point("affinity/labels") if "affinity/labels" in self._stored else None
+
+    @functools.cached_property
+    def id(self) -> Any:
+        """Each row's id, or None if the rows have none."""
+        return self._per_point("id") if "id" in self._stored else None
+
+    def __repr__(self) -> str:
+        return f"<dpc_dask.Prediction: {self.attrs['rows']:,} rows>"
 
 
 class Result(_Arrays):
@@ -186,6 +212,32 @@ class Result(_Arrays):
     def affinity(self) -> Affinity | None:
         return Affinity(self._stored, self._lazy, "affinity") if "affinity/labels" in self._stored else None
 
+    def predict(
+        self,
+        points: Any,
+        output: str | os.PathLike[str] | None = None,
+        *,
+        id: Any = None,
+        input: _Section = None,
+        compute: _Section = None,
+        progress: Progress | None = None,
+    ) -> Prediction:
+        """Give each new point the label of its nearest point in this result, under its scale and metric.
+
+        `points` is a path, or anything that `cluster` takes. The result's `input` settings apply where they
+        fit, and `input` overrides them. With `output`, the prediction is stored there as a Zarr group.
+        """
+        is_path = isinstance(points, str | os.PathLike)
+        selection = {**(input or {}), "path": points if is_path else None}
+        config = load_config({"input": selection, "output": {"path": output}, "compute": compute})
+        if unused := config.input.given() & {"weight", "truth"}:
+            raise InputError(f"input.{min(unused)} does not apply to a prediction. Leave it out.")
+        if is_path and id is not None:
+            raise InputError("`id` is for points in memory. Name the column of a stored table in input.id.")
+        data = config.input if is_path else InMemory(points, {"id": id}, config.input)
+        prediction = predict(self._stored, data, config.output.path, config.compute, progress)
+        return Prediction(prediction, lazy=is_path or is_lazy(points))
+
     def recluster(
         self,
         centers: _Section = None,
@@ -275,6 +327,11 @@ class Result(_Arrays):
         from dpc_dask.report.page import render_view
 
         return render_view(self._stored)
+
+
+def is_lazy(points: Any) -> bool:
+    """Whether the points may be larger than memory, so that arrays about them should be lazy too."""
+    return library_of(points) in ("dask", "zarr")
 
 
 def _coordinates(model: Model, sites: np.ndarray) -> np.ndarray | None:

@@ -16,6 +16,7 @@ _MOST_CLUSTERS_SHOWN = 20
 def headline(attributes: Mapping[str, Any]) -> str:
     config = attributes["config"]
     reach = f"dc = {attributes['dc']:.6g}" if "dc" in attributes else f"k = {attributes['k']}"
+    reach += " (the cap)" if attributes.get("k_capped") else ""
     noise = f", {attributes['noise']:,} unlabelled" if attributes["noise"] else ""
     return (
         f"{counted(attributes['rows'], 'row')} in {counted(attributes['n_clusters'], 'cluster')}{noise} "
