@@ -44,29 +44,32 @@ def compare_lists(
 ) -> None:
     """For each edge, whether the two lists share half their sites, and their SNN similarity.
 
-    Each list also holds its own site. `known` is scratch: -1 for each slot and one more.
+    Each list also holds its own site. `known` is scratch: (slots + 1, 2) zeros. For the sites in the
+    current list it holds 1 and their distance, so that the inner loop is arithmetic with no branch.
     """
     k = head.shape[1]
     for site in far.sites:
-        known[site] = 0.0
+        known[site, 0] = 1.0
         for rank in range(k):
-            known[np.uint32(head[site, rank])] = distance[site, rank]
+            slot = np.uint32(head[site, rank])
+            known[slot, 0], known[slot, 1] = 1.0, distance[site, rank]
         for rank in range(k):
             other = head[site, rank] - far.first_slot
             if not 0 <= other < len(far.head):
                 continue
-            shared, total, mutual = 1, distance[site, rank], False
+            shared, total, mutual = 1.0, distance[site, rank], 0
             for at in range(other * k, (other + 1) * k):
-                slot = lanes.item(far.head, at)
-                first_leg = lanes.item(known, slot)
-                shared += first_leg >= 0
-                total += (first_leg + lanes.item(far_distance, at)) * (first_leg >= 0)
-                mutual |= slot == site
+                member = lanes.item(far.head, at)
+                listed = lanes.item(known, 2 * member)
+                shared += listed
+                total += lanes.item(known, 2 * member + 1) + listed * lanes.item(far_distance, at)
+                mutual += member == site
             strong[site, rank] = 2 * shared > k
             similarity[site, rank] = mutual * shared * shared / max(total, 1e-150)
-        known[site] = -1.0
+        known[site, 0] = 0.0
         for rank in range(k):
-            known[np.uint32(head[site, rank])] = -1.0
+            slot = np.uint32(head[site, rank])
+            known[slot, 0], known[slot, 1] = 0.0, 0.0
 
 
 @kernel

@@ -66,7 +66,7 @@ def find_overlaps(run: Run, graph: Graph) -> Stage:
 def _block_overlaps(graph: Graph, block: int) -> Record:
     head, distance = graph.head(block), graph.distance(block)
     strong, similarity = np.empty(head.shape, bool), np.empty(head.shape)
-    known = np.full(graph.slots(block) + 1, -1.0)
+    known = np.zeros((graph.slots(block) + 1, 2))
     for far, other, places in graph.far_ends(block):
         far_distance = distance if other == block else graph.distance(other, places)
         compare_lists(head, distance, far, far_distance, known, strong, similarity)
