@@ -7,7 +7,7 @@ from dpc_dask.errors import DpcError, InputError
 from dpc_dask.version import __version__
 
 if TYPE_CHECKING:
-    from dpc_dask.api import Prediction, cluster, open_result, predict, run
+    from dpc_dask.api import Prediction, cluster, open_result, plan, predict, run
     from dpc_dask.estimators import DensityPeaks, SparseAffinityPropagation
     from dpc_dask.result import Result
 
@@ -21,13 +21,14 @@ __all__ = [
     "__version__",
     "cluster",
     "open_result",
+    "plan",
     "predict",
     "run",
 ]
 
 # Loaded at first use, so that `dpc-dask --help` and Dask workers import only what they need.
 _HOMES = {
-    **dict.fromkeys(["Prediction", "cluster", "open_result", "predict", "run"], "api"),
+    **dict.fromkeys(["Prediction", "cluster", "open_result", "plan", "predict", "run"], "api"),
     **dict.fromkeys(["DensityPeaks", "SparseAffinityPropagation"], "estimators"),
     "Result": "result",
 }

@@ -13,7 +13,16 @@ from dpc_dask.pipeline.predict import predict as predict_stored
 from dpc_dask.result import Result, _Arrays
 from dpc_dask.runtime.progress import Progress
 from dpc_dask.store.files import is_url
-from dpc_dask.store.results import open_stored
+from dpc_dask.store.results import StoredResult, open_stored
+from dpc_dask.afterwards import afterwards_for
+from dpc_dask.exports.summary import summarising
+from dpc_dask.exports.targets import check_target
+from dpc_dask.pipeline.previous import check_previous
+from dpc_dask.pipeline.forecast import Forecast, forecast
+from dpc_dask.pipeline.inputs import open_input
+from dpc_dask.settings import Config, Output
+
+_ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
 
 class Prediction(_Arrays):
@@ -39,17 +48,57 @@ class Prediction(_Arrays):
 
 
 def run(
-    config: str | os.PathLike[str] | Mapping[str, Any],
+    config: _ConfigSource,
     changes: Sequence[str] = (),
     progress: Progress | None = None,
 ) -> Result:
     """Run the job that a YAML file or a dict describes. `changes` are `section.key=value` texts."""
+
+    def job() -> StoredResult:
+        settings = _stored_job(config, changes)
+        return _execute(settings, None, progress, _file_of(config))
+
+    return Result(summarising(_summary_path(config, changes), job), lazy=True)
+
+
+def plan(config: _ConfigSource, changes: Sequence[str] = ()) -> Forecast:
+    """Check a job and say what it needs, without writing anything."""
+    settings = _stored_job(config, changes)
+    afterwards_for(settings, _file_of(config))
+    return forecast(settings)
+
+
+def _stored_job(config: _ConfigSource, changes: Sequence[str]) -> Config:
     settings = load_config(config, changes)
     if settings.output.path is None:
         raise InputError(
             "output.path is required." if settings.input.path else "input.path and output.path are required."
         )
-    return Result(execute(settings, progress=progress), lazy=True)
+    return settings
+
+
+def _execute(config: Config, data: InMemory | None, progress: Progress | None, file: str | None) -> StoredResult:
+    afterwards = afterwards_for(config, file)
+    if config.output.previous is not None:
+        check_previous(config, open_input(config, data).source.columns)
+    return execute(config, data, progress, afterwards)
+
+
+def _file_of(config: _ConfigSource) -> str | None:
+    return None if isinstance(config, Mapping) else os.path.abspath(config)
+
+
+def _summary_path(config: _ConfigSource, changes: Sequence[str]) -> str | None:
+    """Read apart from all other settings, so that a mistake in those is reported in the summary too."""
+    others = [name for name in Config.model_fields if name != "output"]
+    others += [f"output.{name}" for name in Output.model_fields if name not in ("summary", "path")]
+    try:
+        settings = load_config(config, [*changes, *(f"{name}=null" for name in others)])
+    except InputError:  # the job reports it
+        return None
+    if settings.output.summary is not None:
+        check_target("summary", settings.output.summary, settings, _file_of(config))
+    return settings.output.summary
 
 
 def cluster(points: Any, *, weight: Any = None, id: Any = None, truth: Any = None, **sections: Any) -> Result:
@@ -59,7 +108,11 @@ def cluster(points: Any, *, weight: Any = None, id: Any = None, truth: Any = Non
     name columns instead.
     """
     data = InMemory(points, {"weight": weight, "id": id, "truth": truth})
-    return Result(execute(load_config(sections), data), _is_lazy(points))
+    config = load_config(sections)
+    if config.output.summary is not None:
+        check_target("summary", config.output.summary, config, None)
+    stored = summarising(config.output.summary, lambda: _execute(config, data, None, None))
+    return Result(stored, _is_lazy(points))
 
 
 def predict(

@@ -41,6 +41,38 @@ def run(config: str, changes: tuple[str, ...]) -> None:
 
 
 @click.command()
+@click.argument("config")
+@_changes
+@click.option("--json", "as_json", is_flag=True, help="Print the figures as JSON.")
+def plan(config: str, changes: tuple[str, ...], as_json: bool) -> None:
+    """Check CONFIG and its input, and say what the run needs. Nothing is written.
+
+    \b
+      dpc-dask plan config.yaml
+      dpc-dask plan config.yaml --set compute.memory=2GB --json
+    """
+    import dataclasses
+    import json
+
+    from rich.filesize import decimal as size
+
+    from dpc_dask import api
+
+    needs = api.plan(config, changes)
+    if as_json:
+        click.echo(json.dumps(dataclasses.asdict(needs), indent=2))
+        return
+    free = "" if needs.free_disk_bytes is None else f", of {size(needs.free_disk_bytes)} free"
+    lines = [
+        f"Input:   {'' if needs.exact_rows else 'about '}{needs.rows:,} rows, {needs.columns:,} column(s)",
+        f"Blocks:  {needs.blocks:,} of about {needs.block_rows:,} rows, on {needs.workers} worker(s)",
+        f"Memory:  at most {size(needs.memory_bytes)}, of {size(needs.memory_budget_bytes)} allowed",
+        f"Disk:    at most {size(needs.disk_bytes)} for scratch data and the result{free}",
+    ]
+    click.echo("\n".join([*lines, *needs.notes]))
+
+
+@click.command()
 @click.argument("result")
 @click.argument("data")
 @click.option("-o", "--output", required=True, metavar="OUT.zarr", help="The Zarr group to write.")
@@ -88,4 +120,4 @@ def _with_options(message: str) -> str:
     return re.sub(settings, lambda match: "--" + match[1].replace("_", "-"), message)
 
 
-COMMANDS = [run, predict]
+COMMANDS = [run, plan, predict]

@@ -7,62 +7,96 @@ import numpy as np
 
 from dpc_dask.methods.scores import agreement, silhouette
 from dpc_dask.pipeline.model import Model
+from dpc_dask.pipeline.previous import number_clusters
 from dpc_dask.runtime.run import Folder, Run, Stage
 from dpc_dask.stages.tally import tally
 from dpc_dask.stages.write_back import Column, write_back
 from dpc_dask.store.results import StoredResult, put_array
 
 # Stages that the model does not use itself, but that spare a later run with other centres some work.
-_WORTH_KEEPING = ("dc-", "saddles-")
+_WORTH_KEEPING = ("distances-", "dc-", "saddles-")
 
 
 def write_arrays(
     run: Run, model: Model, result: StoredResult, earlier: StoredResult | None = None
 ) -> dict[str, Any]:
-    """Write all but the root's attributes. Gives those of them that describe the arrays."""
-    blocks, centers = model.blocks, model.centers
-    columns = _point_columns(model)
-    kinds = {name: column.dtype for name, column in columns.items()}
-    if "id" in blocks.chunk(0):
-        kinds["id"] = blocks.chunk(0)["id"].dtype
-    targets = {
-        name: result.create(name, blocks.rows, kind, blocks.chunk_rows, "point")
-        for name, kind in kinds.items()
-    }
-    write_back(run, Folder(run.store, "write").scratch("mail"), model.density, columns, targets)
+    """Write all but the root's attributes. Gives those of them that describe the arrays.
 
-    counts = tally(run, blocks, targets["labels"], targets["halo"] if model.halo else None, centers.count)
+    `earlier` is the result that is being replaced, or whose sites get new centres.
+    """
+    blocks, centers = model.blocks, model.centers
+    numbering, facts = number_clusters(run, model, earlier)
+    numbers = numbering.numbers
+    targets = _write_points(run, model, numbers, result, earlier)
+    halo = targets["halo"] if model.halo else None
+    counts = tally(run, blocks, targets["labels"], halo, int(numbers.max()) + 1)
     table = {
-        "cluster": np.arange(centers.count, dtype=np.int32),
+        "cluster": numbers,
         "centers": centers.column("row"),
-        "size": counts.size,
-        "halo_size": counts.halo,
+        "size": counts.size[numbers],
+        "halo_size": counts.halo[numbers],
     }
     if "across" in centers.candidates:
         table["prominence"] = centers.column("score")
         _write_merge_tree(model, result)
     for name, values in table.items():
         put_array(result, name, values, "cluster")
+    if numbering.lineage is not None:
+        for name, values in numbering.lineage.items():
+            put_array(result, f"lineage/{name}", values, "link")
+        result.set_attributes({}, "lineage")
     if model.affinity is not None:
         _write_affinity(run, model, model.affinity, targets["affinity/labels"], result)
     for folder in {*model.stages().values(), *(name for name in run.used if name.startswith(_WORTH_KEEPING))}:
         result.model.adopt(run.store, folder)
 
     scores = agreement(counts.contingency) | silhouette(run, blocks, model.site_labels)
-    return {"n_clusters": centers.count, "noise": blocks.rows - int(counts.size.sum()), "scores": scores}
+    return facts | {"n_clusters": centers.count, "noise": blocks.rows - int(counts.size.sum()), "scores": scores}
 
 
-def _point_columns(model: Model) -> dict[str, Column]:
+def _write_points(
+    run: Run, model: Model, numbers: np.ndarray, result: StoredResult, earlier: StoredResult | None
+) -> dict[str, Any]:
+    """Gives the arrays that had to be written."""
+    blocks, columns = model.blocks, _point_columns(model, numbers)
+    kinds = {name: column.dtype for name, column in columns.items()}
+    if "id" in blocks.chunk(0):
+        kinds["id"] = blocks.chunk(0)["id"].dtype
+    if earlier is not None and earlier.attributes()["stages"]["parents"] == model.parents.stage.name:
+        # write_back corrects the delta and the parent of copies together.
+        for names in ["rho"], ["delta", "parent"], ["id"]:
+            if all(name in kinds and result.adopt_array(earlier, name) for name in names):
+                kinds = {name: kind for name, kind in kinds.items() if name not in names}
+    targets = {
+        name: result.create(name, blocks.rows, kind, blocks.chunk_rows, "point")
+        for name, kind in kinds.items()
+    }
+    columns = {name: column for name, column in columns.items() if name in targets}
+    writing = Folder(run.store, "write")
+    writing.scratch("mail").drop()  # an interrupted run may have left mail with other labels
+    write_back(run, writing.scratch("mail"), model.density, columns, targets)
+    return targets
+
+
+def _site_numbers(model: Model, numbers: np.ndarray, block: int) -> np.ndarray:
+    return np.append(numbers, np.int32(-1)).take(model.site_labels(block))
+
+
+def _point_columns(model: Model, numbers: np.ndarray) -> dict[str, Column]:
     parents = model.parents
     columns = {
-        "labels": Column(np.int32, -1, model.site_labels),
+        "labels": Column(np.int32, -1, functools.partial(_site_numbers, model, numbers)),
         "rho": Column(np.float64, np.nan, model.density.rho),
         "delta": Column(np.float64, np.nan, parents.delta),
         "parent": Column(np.int64, -1, functools.partial(_field, parents.stage, "parent_row")),
         "halo": Column(np.bool_, False, model.site_halo),
     }
     if model.affinity is not None:
-        columns["affinity/labels"] = Column(np.int32, -1, functools.partial(_field, model.affinity, "label"))
+        from dpc_dask.affinity import nearest_exemplars
+
+        of_sites = functools.partial(_field, model.affinity, "label")
+        of_guests = functools.partial(nearest_exemplars, model.blocks, model.affinity)
+        columns["affinity/labels"] = Column(np.int32, -1, of_sites, of_guests)
     return columns
 
 

@@ -1,19 +1,24 @@
-"""How large the blocks may be, and what a run will need. Plain arithmetic: nothing is read."""
+"""How large the blocks may be, and what a run will need."""
 
 import math
 from dataclasses import dataclass
 
 from dpc_dask.errors import InputError
-from dpc_dask.methods.kernels import KERNELS, default_k
+from dpc_dask.methods.assign import list_bytes
 from dpc_dask.pipeline.inputs import Input
 from dpc_dask.readers import Source
 from dpc_dask.runtime.engine import Resources
 from dpc_dask.settings import Config
-from dpc_dask.stages.neighbours import LISTED_FROM_COLUMNS
+from dpc_dask.runtime.progress import log
+from dpc_dask.pipeline.workload import Quadratic, quadratic_work
 from dpc_dask.stages.partition import Sizes
 
 MOST_BLOCKS = 50_000
 _TASK_BYTES = 30_000_000  # that a task may hold whatever its block's size
+_TILE_BYTES = 16  # for each pair of a block and a block, under precomputed distances
+_QUICK_TILE_ROWS = 1500
+_FIXED_STORED_BYTES = 200_000
+_PAIR_BYTES = 48  # a line of `i j distance`: as read, as mail, and in its tile
 _OVERSIZE = 4 / 3  # blocks are cut on a sample, so they may exceed their aim
 _QUICK_ROWS = 250_000  # beyond, a block falls out of the cache and searches slow down
 _FEW_BLOCKS = 128  # beyond, shuffles cost more than the cache saves
@@ -26,8 +31,9 @@ class Plan:
     columns: int
     sizes: Sizes
     largest_block_rows: int  # that memory allows
-    site_bytes: int  # that a task holds for each site of its block
+    task_bytes: int  # that a task holds at most
     stored_bytes: int  # of the work store and the result together, at their peak
+    quadratic: Quadratic | None
 
     @property
     def blocks(self) -> int:
@@ -44,19 +50,22 @@ class Plan:
 
 def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
     rows, columns = max(opened.source.rows, 1), len(opened.source.columns) + (config.metric == "haversine")
-    kernel, list_bytes = KERNELS[str(config.density.kernel)], 0
-    if kernel.takes == "k":
-        k = config.density.k if isinstance(config.density.k, int) else default_k(rows)
-        list_bytes = k * max(kernel.list_bytes, 8 * (columns >= LISTED_FROM_COLUMNS))
-    site_bytes = 140 + 40 * columns + 2 * list_bytes
+    lists, decode_bytes = list_bytes(config, rows, columns), opened.source.decode_bytes
+    if decode_bytes > resources.task_bytes:
+        log.warning(
+            "A chunk of the input takes about %dMB to read, over each worker's share of compute.memory. "
+            "Lower compute.workers, or store the input in smaller chunks.",
+            decode_bytes // 10**6,
+        )
+    site_bytes, has_tiles = 140 + 40 * columns + 2 * lists, config.metric == "precomputed"
     room = resources.task_bytes - _TASK_BYTES
     largest = int(room / site_bytes / _OVERSIZE)
-    if opened.geometry.matrix is not None:  # a task holds two tiles of a block against a block
-        largest = int(math.sqrt(room / 24) / _OVERSIZE)
+    if has_tiles:
+        largest = min(largest, int(math.sqrt(room / _TILE_BYTES) / _OVERSIZE))
 
     block_rows = config.compute.block_rows
     if block_rows is None:
-        block_rows = _quick_block_rows(rows, columns, max(largest, 1), resources.workers)
+        block_rows = _quick_block_rows(rows, columns, max(min(largest, _QUICK_TILE_ROWS) if has_tiles else largest, 1), resources.workers)
     elif min(block_rows, rows) > largest * _OVERSIZE:
         raise InputError(
             f"compute.block_rows is {block_rows:,}, but compute.memory holds blocks of at most "
@@ -68,7 +77,20 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
             "Raise compute.memory or compute.block_rows."
         )
     sizes = Sizes(block_rows, max(block_rows, min(largest, 1024)))
-    return Plan(rows, columns, sizes, largest, site_bytes, rows * (170 + 24 * columns + list_bytes))
+    held = min(int(block_rows * _OVERSIZE), rows)
+    task_bytes = _TASK_BYTES + max(held * site_bytes + has_tiles * _TILE_BYTES * held**2, decode_bytes)
+    quadratic = quadratic_work(config, opened.source, resources.workers)
+    if quadratic is not None:
+        log.info("%s", quadratic)
+    return Plan(rows, columns, sizes, largest, task_bytes, _stored_bytes(config, opened, columns, lists), quadratic)
+
+
+def _stored_bytes(config: Config, opened: Input, columns: int, lists: int) -> int:
+    rows = opened.source.rows
+    row_bytes = 170 + 24 * columns + lists
+    if opened.pairs is not None:
+        return _FIXED_STORED_BYTES + rows * row_bytes + opened.pairs.rows * _PAIR_BYTES
+    return _FIXED_STORED_BYTES + rows * row_bytes
 
 
 def _quick_block_rows(rows: int, columns: int, largest: int, workers: int) -> int:

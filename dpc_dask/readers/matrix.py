@@ -56,6 +56,11 @@ def wrap_matrix(array: Any) -> Matrix:
     return Matrix(memory.as_array(array, "distances"), "the matrix")
 
 
+def is_pair_list(selection: Selection) -> bool:
+    """Whether the distances are a table of `i j distance` lines."""
+    return identify(path_of(selection))[0].is_table
+
+
 def open_matrix(selection: Selection) -> Matrix:
     path = path_of(selection)
     place, (entry, files) = without_secrets(path), identify(path)

@@ -9,7 +9,7 @@ import numpy as np
 from dpc_dask.kernels import spaces
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.tree import Tree, unpack
-from dpc_dask.readers import Matrix
+from dpc_dask.stages.distances import Distances
 from dpc_dask.store.records import Record
 
 
@@ -56,7 +56,7 @@ class Geometry:
     metric: Metric
     period: tuple[float | None, ...] | None
     fitted: Record  # the parameters of both mappings
-    matrix: Matrix | None = None  # precomputed distances; a site's one coordinate is then its row
+    matrix: Distances | None = None  # precomputed distances; a site's one coordinate is then its row
 
     def periods(self, columns: int) -> np.ndarray | None:
         if self.period is None:
@@ -88,22 +88,4 @@ class Geometry:
         if self.matrix is None:
             raise ValueError("This needs the precomputed distances, which a result does not keep.")
         sites = unpack(tree.points, np.arange(tree.sites))[:, 0].astype(np.int64)
-        return spaces.Tile(
-            _look_up(self.matrix, sites, queries.reshape(len(queries) * WIDTH).astype(np.int64))
-        )
-
-
-_STRIP_VALUES = 1 << 21
-
-
-def _look_up(matrix: Matrix, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """matrix[rows][:, columns], read in strips, since a sample's rows may lie anywhere."""
-    values = np.empty((len(rows), len(columns)))
-    span = slice(int(columns.min()), int(columns.max()) + 1)
-    order = np.argsort(rows)
-    strips = (rows[order] - rows.min()) // max(_STRIP_VALUES // (span.stop - span.start), 1)
-    for strip in np.split(order, np.flatnonzero(np.diff(strips)) + 1):
-        first = int(rows[strip[0]])
-        tile = matrix.tile(slice(first, int(rows[strip[-1]]) + 1), span)
-        values[strip] = tile[rows[strip] - first].take(columns - span.start, axis=1)
-    return values
+        return spaces.Tile(self.matrix.look_up(sites, queries.reshape(len(queries) * WIDTH).astype(np.int64)))

@@ -1,0 +1,24 @@
+"""The files that `output` asks for besides the result."""
+
+import functools
+
+from dpc_dask.exports import check_exports, write_exports
+from dpc_dask.pipeline.job import Afterwards
+from dpc_dask.runtime.run import Run
+from dpc_dask.settings import Config, Output
+from dpc_dask.store.results import StoredResult
+
+
+def afterwards_for(config: Config, config_file: str | None = None) -> Afterwards | None:
+    """What to do with the published result, if anything. Raises InputError now if it could not be done."""
+    check_exports(config, config_file)
+    wanted = config.output.given() & {"table", "clusters", "matlab", "report"}
+    return functools.partial(_write, config.output) if wanted else None
+
+
+def _write(output: Output, run: Run, stored: StoredResult) -> None:
+    write_exports(output, run, stored)
+    if output.report is not None:
+        from dpc_dask.report import write_report
+
+        write_report(run, stored, output.report)
