@@ -5,22 +5,21 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from dpc_dask.afterwards import afterwards_for
 from dpc_dask.config import load_config
 from dpc_dask.errors import InputError
-from dpc_dask.pipeline.inputs import InMemory
-from dpc_dask.pipeline.job import execute
-from dpc_dask.pipeline.predict import predict as predict_stored
-from dpc_dask.result import Result, _Arrays
-from dpc_dask.runtime.progress import Progress
-from dpc_dask.store.files import is_url
-from dpc_dask.store.results import StoredResult, open_stored
-from dpc_dask.afterwards import afterwards_for
 from dpc_dask.exports.summary import summarising
 from dpc_dask.exports.targets import check_target
-from dpc_dask.pipeline.previous import check_previous
 from dpc_dask.pipeline.forecast import Forecast, forecast
-from dpc_dask.pipeline.inputs import open_input
+from dpc_dask.pipeline.inputs import InMemory, open_input
+from dpc_dask.pipeline.job import execute
+from dpc_dask.pipeline.predict import predict as predict_stored
+from dpc_dask.pipeline.previous import check_previous
+from dpc_dask.result import Result, _Arrays
+from dpc_dask.runtime.progress import Progress
 from dpc_dask.settings import Config, Output
+from dpc_dask.store.files import is_url
+from dpc_dask.store.results import StoredResult, open_stored
 
 _ConfigSource = str | os.PathLike[str] | Mapping[str, Any]
 
@@ -77,7 +76,9 @@ def _stored_job(config: _ConfigSource, changes: Sequence[str]) -> Config:
     return settings
 
 
-def _execute(config: Config, data: InMemory | None, progress: Progress | None, file: str | None) -> StoredResult:
+def _execute(
+    config: Config, data: InMemory | None, progress: Progress | None, file: str | None
+) -> StoredResult:
     afterwards = afterwards_for(config, file)
     if config.output.previous is not None:
         check_previous(config, open_input(config, data).source.columns)

@@ -75,7 +75,9 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 
 
 def test_matlab_files(tmp_path):
-    result = cluster(blobs() / [3, 1], density={"dc": 1.0}, centers={"n_clusters": 3}, output={"matlab": tmp_path})
+    result = cluster(
+        blobs() / [3, 1], density={"dc": 1.0}, centers={"n_clusters": 3}, output={"matlab": tmp_path}
+    )
     assert result.halo.any()
     assert_array_equal(np.loadtxt(tmp_path / "DECISION_GRAPH").T, [result.rho, result.delta])
     expected = [np.arange(1, 301), result.labels + 1, (result.labels + 1) * ~result.halo]
@@ -141,7 +143,10 @@ def test_plan_writes_nothing_and_bounds_the_result(job, tmp_path):
     assert sorted(path.name for path in tmp_path.iterdir()) == ["job.json", "points.csv"]
     job("run", "--set", "compute.block_rows=80")
     assert needs["blocks"] == dpc_dask.open_result("result.zarr").attrs["blocks"]
-    assert sum(path.stat().st_size for path in tmp_path.rglob("result.zarr/**/*") if path.is_file()) < needs["disk_bytes"]
+    assert (
+        sum(path.stat().st_size for path in tmp_path.rglob("result.zarr/**/*") if path.is_file())
+        < needs["disk_bytes"]
+    )
 
 
 @pytest.mark.parametrize(
@@ -158,8 +163,12 @@ def test_plan_says_when_a_job_is_quadratic(tmp_path, dimension, columns, density
     random = np.random.default_rng(0)
     points = random.standard_normal((200_000, dimension), np.float32)
     np.save(tmp_path / "points.npy", points[:, np.arange(columns) % dimension])
-    needs = dpc_dask.plan({"input": {"path": tmp_path / "points.npy"}, "output": {"path": tmp_path / "out"}, "density": density})
-    assert (needs.quadratic_seconds is not None) == any("quadratic" in note for note in needs.notes) == quadratic
+    needs = dpc_dask.plan(
+        {"input": {"path": tmp_path / "points.npy"}, "output": {"path": tmp_path / "out"}, "density": density}
+    )
+    assert (
+        (needs.quadratic_seconds is not None) == any("quadratic" in note for note in needs.notes) == quadratic
+    )
 
 
 def test_cluster_checks_its_exports_too():

@@ -48,7 +48,9 @@ def run(path, **sections):
 def test_equals_brute_force(points, density, rows):
     assume(len(oracle.sites_of(points)[0]) > 4)
     matrix = matrix_of(points)
-    result = cluster(matrix, metric="precomputed", density=density, centers=GAMMAS, compute={"block_rows": rows})
+    result = cluster(
+        matrix, metric="precomputed", density=density, centers=GAMMAS, compute={"block_rows": rows}
+    )
     reach = {"dc": result.attrs.get("dc"), "k": density.get("k"), "gaussian": "kernel" in density}
     found = oracle.brute_force(points, **reach, rho=result.rho, nearness=matrix, distance=matrix)
     if "k" not in density or (found.mass == 1).all():  # the dimension is not bounded by any columns

@@ -31,7 +31,9 @@ def numbers(result, name):
 
 
 def events(result):
-    return set(zip(*(result.lineage[name].tolist() for name in ("cluster", "previous", "event")), strict=True))
+    return set(
+        zip(*(result.lineage[name].tolist() for name in ("cluster", "previous", "event")), strict=True)
+    )
 
 
 @pytest.mark.parametrize("sections", [{}, {"scale": "standard", "compute": {"block_rows": 200}}])
@@ -76,7 +78,9 @@ def test_a_dense_newcomer_in_the_outskirts_takes_no_old_number(tmp_path):
     old = numbers(follow(tmp_path, np.concatenate([noise, points]), 2), np.append(["-"] * 60, name))
     points, name = night("abd", seed=1, each=400)
     result = follow(tmp_path, np.concatenate([noise, points]), 3)
-    assert numbers(result, np.append(["-"] * 60, name)).items() >= {"a": old["a"], "b": old["b"], "d": 2}.items()
+    assert (
+        numbers(result, np.append(["-"] * 60, name)).items() >= {"a": old["a"], "b": old["b"], "d": 2}.items()
+    )
 
 
 def test_a_separate_previous_is_followed_when_it_changes(tmp_path):
@@ -85,8 +89,13 @@ def test_a_separate_previous_is_followed_when_it_changes(tmp_path):
         follow(tmp_path, points, 3, last)
     for seed in 1, 4:
         old_points, old_name = night("abcd", seed)
-        old = numbers(dpc_dask.cluster(old_points, centers={"n_clusters": 4}, output={"path": last}), old_name)
-        job = {"input": {"path": tmp_path / "points.npy"}, "output": {"path": tmp_path / "new", "previous": last}}
+        old = numbers(
+            dpc_dask.cluster(old_points, centers={"n_clusters": 4}, output={"path": last}), old_name
+        )
+        job = {
+            "input": {"path": tmp_path / "points.npy"},
+            "output": {"path": tmp_path / "new", "previous": last},
+        }
         assert numbers(dpc_dask.run(job | {"centers": {"n_clusters": 3}}), name).items() < old.items()
     with pytest.raises(InputError, match="made from the columns 0, 1, but"):
         follow(tmp_path, points[:, :1], 3, last)

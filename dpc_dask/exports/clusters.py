@@ -24,7 +24,9 @@ def write_cluster_table(run: Run, stored: StoredResult, path: str) -> None:
     if "id" in stored:
         table["center_id"] = ids_at(stored, rows)
     table |= {"size": size, "core_size": size - halo, "halo_size": halo}
-    extents = run.timed("export", lambda: run.reduce(functools.partial(_extents, model), model.blocks.count, _merge))
+    extents = run.timed(
+        "export", lambda: run.reduce(functools.partial(_extents, model), model.blocks.count, _merge)
+    )
     extents = take(extents, extents["label"] >= 0)
     table["weight"] = _by_label(extents, "mass", len(rows), 0.0)
     table |= {name: model.centers.column(name) for name in ("rho", "delta")}
@@ -62,7 +64,12 @@ def _by_label(extents: Record, name: str, count: int, empty: float) -> np.ndarra
 
 def _extents(model: Model, block: int) -> Record:
     points = model.blocks.geometry.restore(model.blocks.points(block))
-    sites = {"label": model.site_labels(block), "mass": model.blocks[block]["mass"], "low": points, "high": points}
+    sites = {
+        "label": model.site_labels(block),
+        "mass": model.blocks[block]["mass"],
+        "low": points,
+        "high": points,
+    }
     return _merge([_fold_runs(sites)])
 
 

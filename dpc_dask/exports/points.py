@@ -78,4 +78,6 @@ def _assignation(chunks: _Chunks, chunk: int) -> bytes:
     """The script counts from 1, and puts the halo in cluster 0."""
     cluster = chunks.read("labels", chunk) + 1
     core = np.where(chunks.read("halo", chunk), 0, cluster)
-    return as_text(pa.table({"row": chunks.read("row", chunk) + 1, "cluster": cluster, "core": core}), " ", False)
+    return as_text(
+        pa.table({"row": chunks.read("row", chunk) + 1, "cluster": cluster, "core": core}), " ", False
+    )

@@ -54,5 +54,8 @@ def _facts(stored: StoredResult) -> dict[str, Any]:
     if "lineage/event" in stored:
         facts["lineage"] = Counter(stored.array("lineage/event")[:].tolist())
     if "affinity/labels" in stored:
-        facts["affinity"] = {"exemplars": stored.array("affinity/exemplars").shape[0], **stored.attributes("affinity")}
+        facts["affinity"] = {
+            "exemplars": stored.array("affinity/exemplars").shape[0],
+            **stored.attributes("affinity"),
+        }
     return facts

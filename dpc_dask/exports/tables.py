@@ -60,7 +60,10 @@ def _write_parquet(path: str, pieces: Iterable[pa.Table]) -> None:
     remaining = iter(pieces)
     first = next(remaining)
     repeating = ["label", "exemplar"]
-    with replacing(path) as stream, pyarrow.parquet.ParquetWriter(stream, first.schema, use_dictionary=repeating) as writer:
+    with (
+        replacing(path) as stream,
+        pyarrow.parquet.ParquetWriter(stream, first.schema, use_dictionary=repeating) as writer,
+    ):
         writer.write_table(first)
         for table in remaining:
             writer.write_table(table)

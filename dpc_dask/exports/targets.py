@@ -1,12 +1,11 @@
 """Where the exports go, and the checks that come before any work."""
 
-import fnmatch
 import itertools
 import os
 from pathlib import Path
 
 from dpc_dask.errors import InputError
-from dpc_dask.pipeline.paths import lies_in, same_place
+from dpc_dask.pipeline.paths import is_read, lies_in, same_place
 from dpc_dask.readers.files import without_secrets
 from dpc_dask.settings import Config, Output
 from dpc_dask.store.files import is_url
@@ -55,21 +54,13 @@ def _fault(setting: str, path: str, config: Config, config_file: str | None) -> 
     if same_place(path, config_file):
         return "is the config itself"
     source = config.input.path
-    if source is not None and (lies_in(path, source) or _matches(path, source)):
+    if source is not None and is_read(path, source):
         return "would replace the input, or become a part of it"
     for name in "path", "previous":
         result = getattr(config.output, name)
         if result is not None and (lies_in(path, result) or lies_in(result, path)):
             return f"overlaps output.{name}, which holds only a result"
     return _remote_fault(path) if is_url(path) else _local_fault(Path(path))
-
-
-def _matches(path: str, pattern: str) -> bool:
-    """Whether a glob finds `path`, or a folder above it."""
-    parts, wanted = path.split("/"), pattern.split("/")
-    if "**" in pattern:
-        return fnmatch.fnmatchcase(path, pattern.replace("**/", "*"))
-    return len(parts) >= len(wanted) and all(map(fnmatch.fnmatchcase, parts, wanted))
 
 
 def _local_fault(path: Path) -> str | None:

@@ -19,7 +19,7 @@ from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.gaussian import PairSums
 from dpc_dask.stages.regions import owners
 from dpc_dask.stages.sample import Pairs, Sample, distance_at_share, pair_distance, sample_sites
-from dpc_dask.stages.tally import _UNLABELLED
+from dpc_dask.stages.tally import UNLABELLED
 
 TRIAL_SITES = 5000
 _TRIALS, _MEDIAN_OVER_LEAST = 30, 300
@@ -89,7 +89,7 @@ def _classes(run: Run, blocks: Blocks, rows: np.ndarray) -> np.ndarray:
     chunks = np.unique(rows // blocks.chunk_rows).tolist()
     found = run.reduce(functools.partial(_truth_in_chunk, blocks, rows), chunks, concatenate)
     names, codes = np.unique(found["truth"][np.argsort(found["place"])], return_inverse=True)
-    known = np.array([name not in _UNLABELLED for name in names.tolist()])
+    known = np.array([name not in UNLABELLED for name in names.tolist()])
     if known.sum() < 2:
         raise InputError(
             f"density.dc: whale needs at least two classes in input.truth, and found {known.sum()} among "

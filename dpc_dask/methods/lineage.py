@@ -8,7 +8,13 @@ import numpy as np
 from dpc_dask.store.records import Record
 
 EVENTS = "kept", "new", "merged", "split", "vanished"
-LINEAGE_COLUMNS: dict[str, Any] = {"cluster": np.int32, "previous": np.int32, "event": np.dtypes.StringDType(), "share_of_cluster": np.float64, "share_of_previous": np.float64}
+LINEAGE_COLUMNS: dict[str, Any] = {
+    "cluster": np.int32,
+    "previous": np.int32,
+    "event": np.dtypes.StringDType(),
+    "share_of_cluster": np.float64,
+    "share_of_previous": np.float64,
+}
 _LEAST_SHARE = 0.2  # of either cluster, for two to be related
 
 
@@ -36,7 +42,9 @@ def continue_numbering(old: Numbering, count: int, new_in_old: Record, old_in_ne
     for label, old_label, *_ in links:
         if label not in ancestors and old_label not in heirs:
             ancestors[label], heirs[old_label] = old_label, label
-    numbers = np.array([old_numbers[ancestors[label]] if label in ancestors else -1 for label in range(count)])
+    numbers = np.array(
+        [old_numbers[ancestors[label]] if label in ancestors else -1 for label in range(count)]
+    )
     unmatched = np.flatnonzero(numbers < 0)
     numbers[unmatched] = old.next_number + np.arange(len(unmatched))
 
@@ -51,7 +59,9 @@ def continue_numbering(old: Numbering, count: int, new_in_old: Record, old_in_ne
     return Numbering(numbers.astype(np.int32), old.next_number + len(unmatched), _table(lines))
 
 
-def _links(new_in_old: Record, old_in_new: Record, count: int, old_count: int) -> list[tuple[int, int, float, float]]:
+def _links(
+    new_in_old: Record, old_in_new: Record, count: int, old_count: int
+) -> list[tuple[int, int, float, float]]:
     """(label, old label, the share of each that they have in common), from the greatest overlap.
 
     The overlap is the lesser of both directions. One alone would let a dense new cluster take the
@@ -71,7 +81,9 @@ def _links(new_in_old: Record, old_in_new: Record, count: int, old_count: int) -
     share, old_share = common / mass[label], common / (old_mass[old_label] * growth)
     order = np.argsort(-common, kind="stable")
     order = order[np.maximum(share, old_share)[order] >= _LEAST_SHARE]
-    return list(zip(*(column[order].tolist() for column in (label, old_label, share, old_share)), strict=True))
+    return list(
+        zip(*(column[order].tolist() for column in (label, old_label, share, old_share)), strict=True)
+    )
 
 
 def _pairs(table: Record, count: int, guest_step: int, host_step: int) -> tuple[np.ndarray, ...]:

@@ -47,7 +47,9 @@ def forecast(config: Config) -> Forecast:
     if free is not None and free < plan.stored_bytes:
         notes.append("The disk may be too small. compute.work_dir puts the scratch data on another.")
     if is_remote:
-        notes.append("These figures are for this machine. The run sizes its blocks from the cluster's workers.")
+        notes.append(
+            "These figures are for this machine. The run sizes its blocks from the cluster's workers."
+        )
     return Forecast(
         rows=opened.source.rows,
         exact_rows=opened.source.exact_rows,

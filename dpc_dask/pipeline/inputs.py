@@ -9,6 +9,7 @@ import numpy as np
 
 from dpc_dask import readers, settings
 from dpc_dask.errors import InputError
+from dpc_dask.methods.dc import check_truth
 from dpc_dask.methods.metrics import METRICS
 from dpc_dask.methods.scales import SCALES
 from dpc_dask.readers import Source, fields
@@ -70,6 +71,7 @@ def open_input(config: Config, data: InMemory | None = None) -> Input:
         raise InputError("input.path is required.")
     if data is not None and config.input.path is not None:
         raise InputError("input.path does not apply when the points are passed in.")
+    check_truth(config, config.input.truth is not None or bool(data and data.extras.get("truth") is not None))
     if config.metric == "precomputed":
         return _open_distances(config, data)
     source = open_points(config.input, config.compute, data)
@@ -112,7 +114,9 @@ def _open_pair_list(config: Config) -> Input:
             f"A table of precomputed distances has the three columns `i j distance`; this has {width}. "
             "Name them in input.columns, or store a square matrix as .npy, Zarr or HDF5."
         )
-    pairs = open_points(selection.model_copy(update={"columns": selection.columns or (0, 1, 2)}), config.compute)
+    pairs = open_points(
+        selection.model_copy(update={"columns": selection.columns or (0, 1, 2)}), config.compute
+    )
     estimate = _row_numbers(np.arange(most_points(pairs.rows)), batch_bytes, {})
     source = replace(estimate, exact_rows=False, decode_bytes=pairs.decode_bytes)
     key = _key(config, pairs.fingerprint and pairs.fingerprint())

@@ -51,7 +51,11 @@ def write_arrays(
         result.model.adopt(run.store, folder)
 
     scores = agreement(counts.contingency) | silhouette(run, blocks, model.site_labels)
-    return facts | {"n_clusters": centers.count, "noise": blocks.rows - int(counts.size.sum()), "scores": scores}
+    return facts | {
+        "n_clusters": centers.count,
+        "noise": blocks.rows - int(counts.size.sum()),
+        "scores": scores,
+    }
 
 
 def _write_points(

@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from dpc_dask.errors import InputError
 from dpc_dask.methods.assign import list_bytes
 from dpc_dask.pipeline.inputs import Input
+from dpc_dask.pipeline.workload import Quadratic, quadratic_work
 from dpc_dask.readers import Source
 from dpc_dask.runtime.engine import Resources
-from dpc_dask.settings import Config
 from dpc_dask.runtime.progress import log
-from dpc_dask.pipeline.workload import Quadratic, quadratic_work
+from dpc_dask.settings import Config
 from dpc_dask.stages.partition import Sizes
 
 MOST_BLOCKS = 50_000
@@ -65,7 +65,9 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
 
     block_rows = config.compute.block_rows
     if block_rows is None:
-        block_rows = _quick_block_rows(rows, columns, max(min(largest, _QUICK_TILE_ROWS) if has_tiles else largest, 1), resources.workers)
+        block_rows = _quick_block_rows(
+            rows, columns, max(min(largest, _QUICK_TILE_ROWS) if has_tiles else largest, 1), resources.workers
+        )
     elif min(block_rows, rows) > largest * _OVERSIZE:
         raise InputError(
             f"compute.block_rows is {block_rows:,}, but compute.memory holds blocks of at most "
@@ -82,7 +84,9 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
     quadratic = quadratic_work(config, opened.source, resources.workers)
     if quadratic is not None:
         log.info("%s", quadratic)
-    return Plan(rows, columns, sizes, largest, task_bytes, _stored_bytes(config, opened, columns, lists), quadratic)
+    return Plan(
+        rows, columns, sizes, largest, task_bytes, _stored_bytes(config, opened, columns, lists), quadratic
+    )
 
 
 def _stored_bytes(config: Config, opened: Input, columns: int, lists: int) -> int:

@@ -46,7 +46,7 @@ def predict(
     selection, source = _open(stored, model, data, compute)
     config = settings.Config(input=selection, output=settings.Output(path=output), compute=compute)
     if output is not None:
-        _check_output(output, stored, selection)
+        _check_output(output, stored)
     with open_engine(compute) as engine:
         resources = engine.resources
         chunk_rows = visitor_chunk_rows(source, model.blocks.columns, resources)
@@ -89,16 +89,13 @@ def _open(
     return selection, source
 
 
-def _check_output(output: str, stored: StoredResult, selection: settings.Input) -> None:
+def _check_output(output: str, stored: StoredResult) -> None:
     if ZarrResult(output).is_complete():
         raise InputError(
             f"{output} is a clustering result, which a prediction never replaces. Choose another."
         )
-    for what, path in ("result", getattr(stored, "path", None)), ("data", selection.path):
-        if path is not None and lies_in(output, path):
-            raise InputError(
-                f"The prediction {output} would be written into the {what}. Choose another path."
-            )
+    if isinstance(stored, ZarrResult) and lies_in(output, stored.path):
+        raise InputError(f"The prediction {output} would be written into the result. Choose another path.")
 
 
 def _create_arrays(draft: StoredResult, model: Model, visitors: Visitors) -> dict[str, Any]:

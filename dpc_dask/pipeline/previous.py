@@ -62,7 +62,9 @@ def check_previous(config: Config, columns: Sequence[str]) -> None:
 
 
 def _identity(stored: StoredResult) -> str:
-    return digest(stored.attributes()["stages"]["labels"], stored.array("cluster")[:].tobytes(), _next_number(stored))
+    return digest(
+        stored.attributes()["stages"]["labels"], stored.array("cluster")[:].tobytes(), _next_number(stored)
+    )
 
 
 def _next_number(stored: StoredResult) -> int:

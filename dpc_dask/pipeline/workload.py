@@ -56,7 +56,9 @@ def quadratic_work(config: Config, source: Source, workers: int) -> Quadratic | 
         cause = f"the points spread in too many of their {columns:,} columns for trees to help much"
     else:
         cause = f"the {config.density.kernel} kernel reaches far, in {columns:,} columns"
-    return Quadratic(f"{cause}, so about {share:.1%} of all pairs are measured", seconds(share, cost) / workers)
+    return Quadratic(
+        f"{cause}, so about {share:.1%} of all pairs are measured", seconds(share, cost) / workers
+    )
 
 
 def _share_of_pairs(config: Config, source: Source) -> float:
@@ -98,8 +100,13 @@ def _reach(config: Config, rows: int, distances: np.ndarray) -> tuple[float, flo
 def _sample(config: Config, source: Source) -> np.ndarray:
     """Distinct rows from the heads of a few parts, centred, and roughly as the metric sees them."""
     count, columns = len(source.parts), len(source.columns)
-    parts = [source.parts[at] for at in sorted({count * at // _SAMPLED_PARTS for at in range(_SAMPLED_PARTS)})]
-    each, heads = max(min(_SAMPLE_ROWS, _SAMPLE_VALUES // columns), 100) // len(parts), [np.empty((0, columns))]
+    parts = [
+        source.parts[at] for at in sorted({count * at // _SAMPLED_PARTS for at in range(_SAMPLED_PARTS)})
+    ]
+    each, heads = (
+        max(min(_SAMPLE_ROWS, _SAMPLE_VALUES // columns), 100) // len(parts),
+        [np.empty((0, columns))],
+    )
     for part in parts:
         if not hasattr(part, "__dask_graph__") and (batch := next(part(), None)) is not None:
             heads.append(batch.points[:: max(len(batch.points) // each, 1)][:each].copy())

@@ -59,7 +59,9 @@ class Distances:
 
 def differ(values: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Where two distances differ by more than rounding."""
-    return np.abs(values - others) > _ROUNDING * np.maximum(np.abs(values), np.abs(values).mean() if values.size else 0)
+    return np.abs(values - others) > _ROUNDING * np.maximum(
+        np.abs(values), np.abs(values).mean() if values.size else 0
+    )
 
 
 def _evened(tile: np.ndarray, mirrored: np.ndarray, down: slice, across: slice) -> np.ndarray:
@@ -91,7 +93,9 @@ def _check_strip(square: Square, first_point: int, start: int) -> Record:
         across = slice(at, min(at + _CHECKED_SIDE, square.rows))
         tile, mirrored = square.tile(down, across), np.ascontiguousarray(square.tile(across, down).T)
         even = _evened(tile, mirrored, down, across)
-        if not (even.max() <= LARGEST_COORDINATE and np.array_equal(tile, even) and np.array_equal(mirrored, even)):
+        if not (
+            even.max() <= LARGEST_COORDINATE and np.array_equal(tile, even) and np.array_equal(mirrored, even)
+        ):
             _judge(tile, mirrored, even, start + first_point, at + first_point, first_point)
             lopsided = 1
         bits = hashes(even.reshape(-1, 1)).reshape(even.shape)
@@ -101,7 +105,9 @@ def _check_strip(square: Square, first_point: int, start: int) -> Record:
     return {"hash": hashed, "lopsided": lopsided}
 
 
-def _judge(tile: np.ndarray, mirrored: np.ndarray, even: np.ndarray, top: int, left: int, first_point: int) -> None:
+def _judge(
+    tile: np.ndarray, mirrored: np.ndarray, even: np.ndarray, top: int, left: int, first_point: int
+) -> None:
     """Raises InputError unless rounding explains the difference from `even`."""
 
     def refuse(faulty: np.ndarray, fault: str) -> None:
@@ -116,5 +122,7 @@ def _judge(tile: np.ndarray, mirrored: np.ndarray, even: np.ndarray, top: int, l
     wrong = differ(even, tile) | differ(even, mirrored)
     refuse(wrong & (np.minimum(tile, mirrored) < 0), "Distances cannot be negative.")
     if top == left:
-        refuse(wrong & np.eye(len(tile), dtype=bool), "It should be 0. Convert similarities to distances first.")
+        refuse(
+            wrong & np.eye(len(tile), dtype=bool), "It should be 0. Convert similarities to distances first."
+        )
     refuse(wrong, "The matrix must be symmetric: fill both triangles, or average it with its transpose.")

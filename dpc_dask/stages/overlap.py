@@ -51,7 +51,11 @@ def _block_overlap(guest: Clustering, host: Clustering, locator: Locator, block:
 
 
 def _carry_over(points: np.ndarray, source: Geometry, target: Geometry) -> np.ndarray:
-    if not source.fitted and not target.fitted and (source.metric, source.period) == (target.metric, target.period):
+    if (
+        not source.fitted
+        and not target.fitted
+        and (source.metric, source.period) == (target.metric, target.period)
+    ):
         return np.require(points, requirements=["C", "W"])
     return target.transform(source.restore(points))
 

@@ -31,7 +31,9 @@ class Tiles:
         return int(self.stage.summary["points"])
 
     def tile(self, rows: slice, columns: slice) -> np.ndarray:
-        return np.block([[self._piece(*down, *across) for across in _spans(columns)] for down in _spans(rows)])
+        return np.block(
+            [[self._piece(*down, *across) for across in _spans(columns)] for down in _spans(rows)]
+        )
 
     def _piece(self, down: int, rows: slice, across: int, columns: slice) -> np.ndarray:
         values = self.stage[_tile_number(max(down, across), min(down, across))]["distance"]

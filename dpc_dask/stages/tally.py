@@ -10,7 +10,7 @@ import numpy as np
 from dpc_dask.runtime.run import Run
 from dpc_dask.stages.blocks import Blocks
 
-_UNLABELLED = (-1, "-1", "")  # reference labels that are left out of scores
+UNLABELLED = (-1, "-1", "")  # reference labels that are left out of scores
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ def _tally_chunk(blocks: Blocks, labels: Any, halo: Any, count: int, chunk: int)
         cells, sizes = np.unique(cells, return_counts=True)
         pairs = zip(classes[cells // (count + 1)].tolist(), (cells % (count + 1) - 1).tolist(), strict=True)
         found = zip(pairs, sizes.tolist(), strict=True)
-        contingency.update({pair: size for pair, size in found if pair[0] not in _UNLABELLED})
+        contingency.update({pair: size for pair, size in found if pair[0] not in UNLABELLED})
     fringe = shifted[:0] if halo is None else shifted[halo[rows]]
     return Tally(
         np.bincount(shifted, minlength=count + 1)[1:],
