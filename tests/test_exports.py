@@ -76,7 +76,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 
 def test_matlab_files(tmp_path):
     result = cluster(
-        blobs() / [3, 1], density={"dc": 1.0}, centers={"n_clusters": 3}, output={"matlab": tmp_path}
+        blobs() % 8, density={"dc": 1.0}, centers={"n_clusters": 3}, output={"matlab": tmp_path}
     )
     assert result.halo.any()
     assert_array_equal(np.loadtxt(tmp_path / "DECISION_GRAPH").T, [result.rho, result.delta])

@@ -19,7 +19,8 @@ def night(names, seed=0, each=150):
 
 
 def follow(path, points, count, previous=None, **sections):
-    np.save(path / "points.npy", points)
+    if points is not None:
+        np.save(path / "points.npy", points)
     output = {"path": path / "result.zarr", "previous": previous or path / "result.zarr"}
     job = {"input": {"path": path / "points.npy"}, "output": output, "centers": {"n_clusters": count}}
     return dpc_dask.run(job | sections)
@@ -53,7 +54,7 @@ def test_numbers_last_and_are_never_used_again(tmp_path, sections):
     assert_array_equal(np.bincount(labels)[second.cluster], second.size)
     assert_array_equal(dpc_dask.predict(second, points).labels, labels)
     expected = events(second)
-    assert events(follow(tmp_path, points, 4, **sections)) == expected
+    assert events(follow(tmp_path, None, 4, **sections, assign={"halo": False})) == expected
 
     points, name = night("abc", seed=2, each=600)
     assert (-1, 3, "vanished") in events(follow(tmp_path, points, 3, **sections))
@@ -64,12 +65,12 @@ def test_numbers_last_and_are_never_used_again(tmp_path, sections):
 def test_new_centres_merge_and_split(tmp_path):
     points, name = night("abc")
     old = numbers(follow(tmp_path, points, 3), name)
-    merged = follow(tmp_path, points, 2)
+    merged = follow(tmp_path, None, 2)
     [(heir, lost, _)] = [line for line in events(merged) if line[2] == "merged"]
     now = {one: heir if number == lost else number for one, number in old.items()}
     assert numbers(merged, name) == now
     assert set(merged.recluster({"n_clusters": 3}).cluster) == {*now.values(), 3}
-    assert (3, heir, "split") in events(follow(tmp_path, points, 3))
+    assert (3, heir, "split") in events(follow(tmp_path, None, 3))
 
 
 def test_a_dense_newcomer_in_the_outskirts_takes_no_old_number(tmp_path):
