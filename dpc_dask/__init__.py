@@ -7,9 +7,9 @@ from dpc_dask.errors import DpcError, InputError
 from dpc_dask.version import __version__
 
 if TYPE_CHECKING:
-    from dpc_dask.api import Prediction, cluster, open_result, plan, predict, run
+    from dpc_dask.api import cluster, open_result, plan, predict, run
     from dpc_dask.estimators import DensityPeaks, SparseAffinityPropagation
-    from dpc_dask.result import Result
+    from dpc_dask.result import Prediction, Result
 
 __all__ = [
     "DensityPeaks",
@@ -28,9 +28,9 @@ __all__ = [
 
 # Loaded at first use, so that `dpc-dask --help` and Dask workers import only what they need.
 _HOMES = {
-    **dict.fromkeys(["Prediction", "cluster", "open_result", "plan", "predict", "run"], "api"),
+    **dict.fromkeys(["cluster", "open_result", "plan", "predict", "run"], "api"),
     **dict.fromkeys(["DensityPeaks", "SparseAffinityPropagation"], "estimators"),
-    "Result": "result",
+    **dict.fromkeys(["Prediction", "Result"], "result"),
 }
 
 

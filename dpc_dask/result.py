@@ -8,12 +8,14 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from dpc_dask.afterwards import afterwards_for, summarised
 from dpc_dask.config import load_config
 from dpc_dask.errors import InputError
 from dpc_dask.pipeline.inputs import InMemory
 from dpc_dask.pipeline.job import recluster
 from dpc_dask.pipeline.model import Model, open_model
 from dpc_dask.pipeline.predict import predict
+from dpc_dask.pipeline.previous import check_previous
 from dpc_dask.readers.memory import library_of
 from dpc_dask.runtime.engine import open_engine
 from dpc_dask.runtime.progress import Progress
@@ -260,7 +262,12 @@ class Result(_Arrays):
             | {"compute": self._compute() if compute is None else compute}
         )
         config = config.model_copy(update={"input": Config.model_validate(old).input})
-        return Result(recluster(self._stored, config), self._lazy)
+
+        def job() -> StoredResult:
+            check_previous(config, self.attrs["columns"])
+            return recluster(self._stored, config, afterwards_for(config))
+
+        return Result(summarised(config, job), self._lazy)
 
     def _compute(self) -> Compute:
         """The run's own scheduler may be gone, but its memory budget still holds."""

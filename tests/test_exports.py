@@ -75,9 +75,7 @@ def test_text_stays_text_in_a_spreadsheet(tmp_path):
 
 
 def test_matlab_files(tmp_path):
-    result = cluster(
-        blobs() % 8, density={"dc": 1.0}, centers={"n_clusters": 3}, output={"matlab": tmp_path}
-    )
+    result = cluster(blobs() % 8, density={"dc": 1.0}, centers={"n_clusters": 3}, output={"matlab": tmp_path})
     assert result.halo.any()
     assert_array_equal(np.loadtxt(tmp_path / "DECISION_GRAPH").T, [result.rho, result.delta])
     expected = [np.arange(1, 301), result.labels + 1, (result.labels + 1) * ~result.halo]

@@ -17,10 +17,8 @@ from dpc_dask.version import __version__
 _FACTS = "rows", "n_clusters", "noise", "k", "dc", "scores", "timings", "reused"
 
 
-def summarising(path: str | None, job: Callable[[], StoredResult]) -> StoredResult:
+def summarising(path: str, job: Callable[[], StoredResult]) -> StoredResult:
     """Run `job`. The file says `running` at first, so that a killed run never leaves an old success."""
-    if path is None:
-        return job()
     started, since = datetime.now(UTC).isoformat(timespec="seconds"), time.perf_counter()
 
     def write(status: str, **facts: Any) -> None:

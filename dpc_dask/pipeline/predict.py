@@ -52,7 +52,8 @@ def predict(
         chunk_rows = visitor_chunk_rows(source, model.blocks.columns, resources)
         needed = source.rows * (40 + 16 * model.blocks.columns)
         fits = resources.in_process and needed <= (resources.memory_bytes - PROCESS_BYTES) // 2
-        with open_workspace(config, fits) as workspace:
+        with open_workspace(config, fits, PREDICTION_FORMAT) as workspace:
+            engine.require(workspace.witnesses)
             run = Run(workspace.store, engine, progress or LogProgress())
             skip_invalid = selection.invalid == "skip"
             found = scan(run, source, uuid.uuid4().hex, skip_invalid, min(_SAMPLE_OF_CHUNK / chunk_rows, 1))
