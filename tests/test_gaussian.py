@@ -64,13 +64,19 @@ def test_extreme_dc(dc):
     assert_within_bound(rho_of(blobs(), dc), blobs(), dc)
 
 
-@pytest.mark.parametrize("columns", [2, 3])
-def test_large_input_on_disk(columns, tmp_path):
-    points = np.random.default_rng(0).standard_t(3, (60_000, columns))
-    rho = rho_of(points, 0.2)
-    assert_within_bound(rho, points, 0.2, rows=slice(200))
-    compute = {"block_rows": 7000, "work_dir": tmp_path / "work"}
-    assert_array_equal(rho_of(points, 0.2, output={"path": tmp_path / "out.zarr"}, compute=compute), rho)
+@pytest.mark.parametrize(("columns", "dc", "scheduler"), [(2, 0.2, "processes"), (3, 0.5, "threads")])
+def test_large_input_on_disk(columns, dc, scheduler, tmp_path):
+    points = 1.3 + np.random.default_rng(0).standard_t(3, (20_000, columns))
+    rho = rho_of(points, dc)
+    assert_within_bound(rho, points, dc, rows=slice(200))
+    compute = {"block_rows": 3000, "work_dir": tmp_path / "work", "scheduler": scheduler, "workers": 1}
+    assert_array_equal(rho_of(points, dc, output={"path": tmp_path / "out.zarr"}, compute=compute), rho)
+
+
+def test_blocks_without_mass():
+    points, weight = blobs(500), np.repeat([1e-4, 0.0, 2.5], 500)
+    rho = rho_of(points, 2.0, weight, compute={"block_rows": 100})
+    assert_within_bound(rho, points, 2.0, weight, weight > 0)
 
 
 def test_rho_agrees_with_pydpc():

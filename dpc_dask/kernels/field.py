@@ -79,8 +79,10 @@ def spread(
                             lanes.load(weights, 2 * width + z) * weight, coarse_shift, fine_shift
                         )
                         at = (x * patch.shape[2] + y) * width + z
-                        lanes.store(patch, at, lanes.load(patch, at) + coarse)
-                        lanes.store(patch, fine_from + at, lanes.load(patch, fine_from + at) + fine)
+                        coarse += lanes.load(patch, at)
+                        fine += lanes.load(patch, fine_from + at)
+                        lanes.store(patch, at, coarse)
+                        lanes.store(patch, fine_from + at, fine)
         for x in range(patch.shape[1]):
             for y in range(patch.shape[2]):
                 for z in range(width):

@@ -23,7 +23,7 @@ from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.numbering import Numbering
 from dpc_dask.kernels.rows import group
 from dpc_dask.kernels.spaces import Euclidean
-from dpc_dask.kernels.tree import node_sums
+from dpc_dask.kernels.tree import aligned, node_sums
 from dpc_dask.runtime.run import Folder, Run
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.store.records import Record
@@ -84,8 +84,9 @@ class Grid:
 
     def window(self) -> Window:
         nodes = (np.arange(self.width) - (self.width - SIDE - 1) / 2) * (self.step * math.sqrt(2))
-        scratch = np.ones((3, self.width)), np.empty((2, *self.cube(self.width)))
-        return Window(nodes, math.exp(-2 * self.reach**2), *scratch)
+        weights, patch = aligned((3, self.width)), aligned((2, *self.cube(self.width)))
+        weights[:] = 1.0
+        return Window(nodes, math.exp(-2 * self.reach**2), weights, patch)
 
     def members(
         self, points: np.ndarray, cells: np.ndarray, counts: np.ndarray, tiles: np.ndarray
