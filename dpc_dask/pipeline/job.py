@@ -1,11 +1,12 @@
 """A whole run."""
 
+import contextlib
 import time
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from dpc_dask.errors import DpcError
+from dpc_dask.errors import DpcError, InputError
 from dpc_dask.pipeline import layout
 from dpc_dask.pipeline.inputs import InMemory, Input, open_input
 from dpc_dask.pipeline.model import Model, fit, open_model
@@ -60,6 +61,7 @@ def recluster(stored: StoredResult, config: Config, afterwards: Afterwards | Non
     facts = {name: stored.attributes()[name] for name in ("input_key", "columns")}
     if isinstance(stored, ZarrResult) and stored.damage and blocks.stage.name in stored.model.hidden:
         raise DpcError(f"The sites stored in {stored.path} are damaged. Run its job again from the input.")
+    distances = _distances_of(stored, config) if config.metric == "precomputed" else None
     with open_engine(config.compute) as engine:
         fits = engine.resources.in_process and isinstance(stored, MemoryResult)
         with open_workspace(config, fits) as workspace:
@@ -72,9 +74,22 @@ def recluster(stored: StoredResult, config: Config, afterwards: Afterwards | Non
                 if stored.model.has(layout.RECORD):
                     run.store.adopt(stored.model, layout.FOLDER)
                 sites = replace(blocks, stage=Stage.open(run.store, blocks.stage.name))
+                if distances is not None:
+                    matrix = distances.prepare(run, stored.attributes()["block_rows"]).geometry.matrix
+                    sites = replace(sites, geometry=replace(sites.geometry, matrix=matrix))
                 return _draft(run, config, sites, facts, workspace, stored if whole else None)
 
             return _then(afterwards, run, workspace.publish(repairing(run, attempt)))
+
+
+def _distances_of(stored: StoredResult, config: Config) -> Input:
+    with contextlib.suppress(InputError):
+        if (opened := open_input(config)).key == stored.attributes()["input_key"]:
+            return opened
+    raise InputError(
+        "New centres need the precomputed distances, which a result does not keep. "
+        "Cluster the matrix again with these settings."
+    )
 
 
 def _start(config: Config, workspace: Workspace, engine: Engine, progress: Progress) -> Run:

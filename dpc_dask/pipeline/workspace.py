@@ -140,9 +140,7 @@ def _scratch(
         recover()
         _sweep(folders)
         if not resumable:
-            for name in store.folders():
-                store.drop(name)
-            store.files.remove(store.root)
+            store.clear()
 
 
 def _sweep(folders: set[str]) -> None:

@@ -28,7 +28,7 @@ from dpc_dask.settings import Compute
 from dpc_dask.version import __version__
 
 _USABLE_SHARE = 0.7  # of a worker's memory limit; at 0.8 it pauses
-_SECONDS_BETWEEN_SURVEYS = 0.25
+_SECONDS_BETWEEN_SURVEYS = 0.2, 2.0  # at first and at most; each adds a line to the scheduler's log
 _SECONDS_TO_CONNECT = 30.0
 _SECONDS_FOR_PROBES = 5.0  # at the start; the answer of a busy worker is looked at later
 _RESUME = "The same command goes on from the finished blocks."
@@ -58,8 +58,10 @@ class Cluster:
         self._last_working = time.monotonic()
         futures = self.client.get({key: self._guarded(node) for key, node in graph.items()}, keys, sync=False)
         gathering, total = _begin(self.client, self.client.gather, futures, direct=False), len(keys)
+        pause, longest_pause = _SECONDS_BETWEEN_SURVEYS
         try:
-            while not waiting.wait([gathering], _SECONDS_BETWEEN_SURVEYS).done:
+            while not waiting.wait([gathering], pause).done:
+                pause = min(1.1 * pause, longest_pause)
                 state = self._survey(groups)
                 total = max(state["total"], total)
                 advance(state["done"], total)

@@ -22,7 +22,8 @@ _MODEL_FILE = r"model/([^/]+/)?zarr\.json|model/[^/]+/[^/]+/(zarr\.json|c\.0)"
 
 
 def chunk_is_whole(data: bytes) -> bool:
-    return google_crc32c.value(np.frombuffer(data, np.uint8)[:-4]) == int.from_bytes(data[-4:], "little")
+    content, checksum = np.frombuffer(data, np.uint8)[:-4], int.from_bytes(data[-4:], "little")
+    return len(content) > 0 and google_crc32c.value(content) == checksum
 
 
 def check_token(root: str, token: str | None) -> None:

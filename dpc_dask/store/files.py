@@ -94,11 +94,15 @@ class LocalFiles:
         elif os.path.lexists(path):
             os.unlink(path)
 
+    def remove_file(self, path: str) -> None:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(path)
+
     def share(self, pairs: Iterable[tuple[str, str]]) -> None:
         """Make each (source, target) pair's target a file with the content of its source."""
         for source, target in pairs:
             self.make_folder(os.path.dirname(target))
-            self.remove(target)
+            self.remove_file(target)
             try:
                 os.link(source, target)
             except OSError:  # another file system, or one without hard links
@@ -147,8 +151,12 @@ class RemoteFiles:
             return bytearray(system.cat_file(path, start=start, end=stop) if stop > start else b"")
 
     def exists(self, path: str) -> bool:
-        with self._system(path) as system:
-            return system.exists(path)
+        """Of a small file. One request, where the library's own check takes two."""
+        try:
+            self.read(path)
+        except FileNotFoundError:
+            return False
+        return True
 
     def walk(self, path: str) -> Listing:
         with self._system(path) as system:

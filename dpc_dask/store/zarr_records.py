@@ -144,8 +144,13 @@ class ZarrStore:
                 self.files.write(f"{group}/{METADATA}", [GROUP_METADATA])
 
     def drop(self, folder: str) -> None:
-        self.files.remove(f"{self.root}/{folder}/{DONE}/{METADATA}")  # first, in case we are cut off
+        self.files.remove_file(f"{self.root}/{folder}/{DONE}/{METADATA}")  # first, in case we are cut off
         self.files.remove(f"{self.root}/{folder}")
+
+    def clear(self) -> None:
+        for folder in self.folders():
+            self.files.remove_file(f"{self.root}/{folder}/{DONE}/{METADATA}")
+        self.files.remove(self.root)
 
     def adopt(self, other: Store, folder: str) -> None:
         if not isinstance(other, ZarrStore) or not same_system(other.root, self.root):

@@ -1,0 +1,89 @@
+"""What worker processes cost and gain, and what many blocks cost the driver and the scheduler.
+
+python benchmarks/cluster.py --rows 30000000 --blocks 10000
+"""
+
+import argparse
+import resource
+import shutil
+import tempfile
+import time
+from pathlib import Path
+from typing import Any
+
+import psutil
+from distributed import Client
+from harness import THIRTY_GAMMAS, WORKLOADS, measure_run, write_mixture
+from servers import Servers
+
+import dpc_dask
+
+ROWS_IN_A_SMALL_BLOCK = 1024
+
+
+def method(rows: int) -> dict[str, Any]:
+    return {"density": WORKLOADS["W2"].density(rows), "centers": THIRTY_GAMMAS, "assign": {"halo": False}}
+
+
+def compare_schedulers(folder: Path, rows: int) -> None:
+    def seconds(rows: int, scheduler: str, workers: int) -> float:
+        points, compute = write_mixture(folder / f"{rows}.zarr", rows, 2), {"scheduler": scheduler}
+        measured = measure_run(folder, points, **method(rows), compute=compute | {"workers": workers})
+        shutil.rmtree(folder / "result.zarr")
+        return measured.seconds
+
+    seconds(100_000, "threads", 2)  # compiles
+    threads, two, one = (
+        seconds(rows, "threads", 2),
+        seconds(rows, "processes", 2),
+        seconds(rows, "processes", 1),
+    )
+    print(f"{rows:,} rows: 2 threads {threads:.1f} s, 2 processes {two:.1f} s, 1 process {one:.1f} s")
+    print(f"2 processes against 2 threads: {two / threads:.2f} x the time (target: 1.3 at 30M rows)")
+    print(f"2 workers against 1: {one / two:.2f} x as fast")
+
+
+def many_blocks(folder: Path, blocks: int) -> None:
+    rows = blocks * ROWS_IN_A_SMALL_BLOCK
+    paths = {
+        "input": {"path": write_mixture(folder / f"{rows}.zarr", rows, 2)},
+        "output": {"path": folder / "many"},
+    }
+    largest = [0]
+
+    def watch(stage: str, done: int, total: int) -> None:
+        largest[0] = max(largest[0], total)
+
+    with Servers(folder) as servers:
+        for _ in range(2):
+            servers.add_worker()
+        compute = {"scheduler": servers.address, "workers": 2, "block_rows": ROWS_IN_A_SMALL_BLOCK}
+        started, cpu = time.perf_counter(), time.process_time()
+        result = dpc_dask.run({**paths, **method(rows), "compute": compute}, progress=watch)
+        seconds, cpu = time.perf_counter() - started, time.process_time() - cpu
+        with Client(servers.address) as client:
+            tasks = client.run_on_scheduler(lambda dask_scheduler: dask_scheduler.n_tasks)
+        scheduler = psutil.Process(servers.scheduler.pid)
+        scheduler_cpu, scheduler_bytes = sum(scheduler.cpu_times()[:2]), scheduler.memory_info().rss
+    peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * 1024
+    print(f"{result.attrs['blocks']:,} blocks, 2 workers: {seconds:.0f} s")
+    print(f"Tasks: {tasks:,}, {tasks / result.attrs['blocks']:.0f} a block; largest graph {largest[0]:,}")
+    print(f"Driver: {cpu:.0f} CPU s, peak {peak / 1e6:.0f} MB (target: modest at 10,000 blocks)")
+    print(f"Scheduler: {scheduler_cpu:.0f} CPU s, {scheduler_bytes / 1e6:.0f} MB at the end")
+    print("Seconds:", {stage: round(value, 1) for stage, value in result.attrs["timings"].items()})
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=30_000_000, help="0 leaves this part out")
+    parser.add_argument("--blocks", type=int, default=10_000, help="0 leaves this part out")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        if options.rows:
+            compare_schedulers(Path(folder), options.rows)
+        if options.blocks:
+            many_blocks(Path(folder), options.blocks)
+
+
+if __name__ == "__main__":
+    main()
