@@ -31,8 +31,9 @@ _USABLE_SHARE = 0.7  # of a worker's memory limit; at 0.8 it pauses
 _SECONDS_BETWEEN_SURVEYS = 0.2, 2.0  # at first and at most; each adds a line to the scheduler's log
 _SECONDS_TO_CONNECT = 30.0
 _SECONDS_FOR_PROBES = 5.0  # at the start; the answer of a busy worker is looked at later
+_MORE_VARIABLES = "PYTHONHASHSEED", "__DASK_PARENT_PID"  # that a nanny sets in our own process
 _RESUME = "The same command goes on from the finished blocks."
-_LEAST_SILENCE = 5.0  # seconds: the longest gap between the heartbeats of a healthy worker
+_LEAST_SILENCE = 10.0  # seconds that a healthy peer may be silent, as while it imports the package
 
 
 class Cluster:
@@ -41,6 +42,7 @@ class Cluster:
         self._terms = workers.Terms(__version__, ())
         self._probes: dict[str, Any] = {}  # by worker: the future of its check
         self._last_working = time.monotonic()
+        self._silent: set[str] = set()
 
     def require(self, paths: Iterable[str]) -> None:
         self._terms, self._probes = workers.Terms(__version__, tuple(paths)), {}
@@ -67,7 +69,6 @@ class Cluster:
                 advance(state["done"], total)
             values = self._outcome(gathering)
         finally:
-            gathering.cancel()
             for future in futures:  # while it is held, a finished task runs again if its worker dies
                 future.release()
         advance(total, total)
@@ -97,8 +98,11 @@ class Cluster:
         if scheduler is None or self.client.status != "running":
             raise DpcError(f"The scheduler is gone. {_RESUME}")
         state = _ask(self.client, self._timeout, self.client.run_on_scheduler, workers.survey, groups)
+        # Twice in a row, since all seem silent to a scheduler that has itself been busy.
+        suspects, limit = self._silent, max(self._timeout, _LEAST_SILENCE)
+        self._silent = {address for address, seconds in state["silence"].items() if seconds > limit}
         for address, seconds in state["silence"].items():
-            if seconds > max(self._timeout, _LEAST_SILENCE):
+            if address in suspects & self._silent:
                 log.warning("The worker %s has been silent for %d s. Others take over.", address, seconds)
                 _ask(
                     self.client,
@@ -137,7 +141,7 @@ def _begin(client: Client, call: Callable[..., Any], *arguments: Any, **keywords
 
 
 def _ask(client: Client, timeout: float, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
-    asking = _begin(client, call, *arguments, **keywords)
+    asking, timeout = _begin(client, call, *arguments, **keywords), max(timeout, _SECONDS_TO_CONNECT)
     try:
         return asking.result(timeout)
     except (OSError, waiting.CancelledError):  # also a timeout
@@ -200,7 +204,7 @@ def _local_cluster(count: int) -> Iterator[LocalCluster]:
         finally:
             with contextlib.suppress(TimeoutError):
                 cluster.close(timeout=10)
-            for name in dask.config.get("distributed.nanny.pre-spawn-environ"):  # set in our process too
+            for name in {*dask.config.get("distributed.nanny.pre-spawn-environ"), *_MORE_VARIABLES}:
                 os.environ.pop(name, None)
                 os.environ.update({name: environment[name]} if name in environment else {})
 

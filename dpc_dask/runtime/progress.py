@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable
 from typing import Any, Protocol
 
-from numba.core import event
+import numba  # by its root: a worker imports on two threads, which deadlock if one starts at a submodule
 
 log = logging.getLogger("dpc_dask")
 
@@ -30,7 +30,7 @@ class LogProgress:
             self._stage, self._logged_at = stage, now
 
 
-class CompileNotice(event.Listener):
+class CompileNotice(numba.core.event.Listener):
     """Calls `tell` when one of our kernels is not in the cache."""
 
     def __init__(self, tell: Callable[[], None]) -> None:
@@ -49,4 +49,4 @@ def announce_compiling() -> None:
     log.info("Compiling kernels for this machine. Later runs load them from the cache.")
 
 
-event.register("numba:compile", CompileNotice(announce_compiling))
+numba.core.event.register("numba:compile", CompileNotice(announce_compiling))

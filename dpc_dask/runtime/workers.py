@@ -12,7 +12,7 @@ from typing import Any
 
 import filelock
 from distributed import get_worker
-from numba.core import event
+import numba  # by its root: a worker imports on two threads, which deadlock if one starts at a submodule
 
 from dpc_dask.errors import DpcError
 from dpc_dask.runtime.progress import CompileNotice
@@ -69,7 +69,7 @@ def checked(terms: Terms, function: Callable[..., Any], /, *arguments: Any, **ke
     return function(*arguments, **keywords)
 
 
-class _TakeTurns(event.Listener):
+class _TakeTurns(numba.core.event.Listener):
     """Numba looks in its cache under its compiler lock. Extended to all the workers of a machine, that
     lock lets one of them compile a kernel and the others load it."""
 
@@ -107,8 +107,8 @@ def _prepare_process() -> None:
             from numba.core.registry import cpu_target
 
             cpu_target.target_context.refresh()  # slow, and needed by a first load: keep it out of the turns
-            event.register("numba:compiler_lock", _TakeTurns())
-            event.register("numba:compile", CompileNotice(_tell_driver))
+            numba.core.event.register("numba:compiler_lock", _TakeTurns())
+            numba.core.event.register("numba:compile", CompileNotice(_tell_driver))
             _prepared.set()
 
 

@@ -117,7 +117,7 @@ def test_a_late_worker_takes_over_from_a_frozen_one(job, tmp_path_factory, caplo
 
             with caplog.at_level(logging.WARNING, "dpc_dask"):
                 result = job.run(
-                    once_at("density", freeze), compute=on(servers.address, workers=1, timeout=5)
+                    once_at("density", freeze), compute=on(servers.address, workers=1, timeout=10)
                 )
         assert "has been silent" in caplog.text
         before = snapshot(job.folder)
@@ -167,7 +167,7 @@ def test_tls_needs_only_dasks_config(job, tmp_path, monkeypatch):
     with Servers(tmp_path, options=["--protocol", "tls"]) as servers:
         servers.add_worker("--protocol", "tls")
         assert servers.address.startswith("tls://")
-        compute = on(servers.address, workers=1)
+        compute = on(servers.address, workers=1, timeout=60)
         with pytest.raises(DpcError, match="cannot join"):
             job.run(compute=compute | {"timeout": 1})
         with dask.config.set(
