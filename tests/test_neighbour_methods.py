@@ -66,7 +66,7 @@ def test_adaptive(points, rows):
     assume(len(oracle.sites_of(points)[0]) > 1)
     result = fit(points, {"kernel": "snn", "k": "adaptive"}, rows=rows)
     size, capped = snn_oracle.adaptive_size(points)
-    assert result.attrs.get("k_capped", capped) == capped
+    assert (result.attrs["k"], result.attrs["k_capped"]) == (size, capped)
     assert_assigned(result, "representatives", snn_oracle.lists_of(points, size - 1))
 
 

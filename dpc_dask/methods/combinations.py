@@ -92,8 +92,8 @@ def _check_dc_rule(config: Config, setting: dict[str, Any]) -> None:
 def _center_rule(config: Config) -> str:
     given = config.centers.given() - {"rule", "min_size"}
     fitting = [name for name, rule in CENTER_RULES.items() if given <= set(rule.takes)]
-    if given == {"n_clusters"}:
-        fitting = [KERNELS[str(config.density.kernel)].counted_center_rule]
+    if given == {"n_clusters"} and config.density.k is not None:
+        fitting = [KERNELS[str(config.density.kernel)].paper_center_rule]
     name = _known("centers.rule", config.centers.rule or next(iter(fitting), "saddle"))
     rule = CENTER_RULES[name]
     for setting in sorted(given - set(rule.takes)):

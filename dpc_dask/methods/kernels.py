@@ -25,11 +25,11 @@ class Kernel:
     measure: Callable[[Run, Blocks, Config], Density]
     noise: prominence.Noise  # puts the height of peaks in units of sampling noise
     find_parents: Callable[[Run, Density], Parents] = find_parents
-    list_bytes: int = 0  # that a task holds for each entry of the neighbour lists, if it always keeps them
+    list_bytes: int = 0  # stored for each entry of the neighbour lists, if it always needs them
     counts_self: bool = False  # whether k counts a site in its own list
     assign_rule: str = "parent"  # by default
     adaptive_assign_rule: str | None = None  # by default under `k: adaptive`, if it takes that
-    counted_center_rule: str = "saddle"  # by default, if `n_clusters` is given
+    paper_center_rule: str = "saddle"  # by default if both k and n_clusters are given, as a paper gives them
 
 
 def default_k(sites: int) -> int:
@@ -73,9 +73,7 @@ KERNELS = {
     "knn": Kernel("k", _knn, prominence.NEIGHBOUR_NOISE),
     "cutoff": Kernel("dc", _cutoff, prominence.COUNT_NOISE),
     "gaussian": Kernel("dc", _gaussian, prominence.COUNT_NOISE),
-    "relative_knn": Kernel(
-        "k", _relative_knn, prominence.NEIGHBOUR_NOISE, list_bytes=LIST_BYTES, counted_center_rule="gamma"
-    ),
+    "relative_knn": Kernel("k", _relative_knn, prominence.NEIGHBOUR_NOISE, list_bytes=LIST_BYTES),
     "snn": Kernel(
         "k",
         _snn,
@@ -85,6 +83,6 @@ KERNELS = {
         counts_self=True,
         assign_rule="snn",
         adaptive_assign_rule="representatives",
-        counted_center_rule="gamma",
+        paper_center_rule="gamma",
     ),
 }

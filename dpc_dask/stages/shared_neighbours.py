@@ -140,5 +140,5 @@ def _block_parents(density: Density, widths: Folder, least_width: float, block: 
     queries = Queries(blocks[block]["points"], best[weighted.RADIUS], own[0])
     search_blocks(blocks, queries, make_search, block, block_rho=density.block_rho)
     parent, row = best[[weighted.SITE, weighted.ROW]].astype(np.int64)
-    peak = (best[weighted.RDIST] > density.reach(block)) | (parent < 0)
+    peak = (best[weighted.RDIST] > density.reach(block, of_peaks=True)) | (parent < 0)
     return parents_record(best[weighted.COST].copy(), parent, row, peak)
