@@ -19,7 +19,7 @@ from samples import (
 )
 
 from dpc_dask import InputError, cluster
-from dpc_dask.stages import spreading
+from dpc_dask.stages import votes
 
 RULES = list(snn_oracle.FIRST_PHASES)
 few_columns = awkward_points(columns=(1, 2, 2, 3, 5))
@@ -96,7 +96,7 @@ def test_assignments_equal_the_queues(rule, points, k, rows, dc):
 @pytest.mark.parametrize("rule", RULES)
 @pytest.mark.parametrize("span", [2, 32])
 def test_long_votes_across_many_blocks(rule, span, monkeypatch):
-    monkeypatch.setattr(spreading, "_FIRST_SPAN", span)
+    monkeypatch.setattr(votes, "_FIRST_SPAN", span)
     points = np.random.default_rng(span).random((700, 2)) * [8, 1]
     assert_assigned(fit(points, {"k": 5}, rule, 60, count=9), rule, snn_oracle.lists_of(points, 5))
 

@@ -49,7 +49,7 @@ def test_workflow_finds_three_blobs(workflow, tmp_path, monkeypatch):
     np.savetxt(tmp_path / "points.csv", table, "%g", ",", header="x,y,label", comments="")
     monkeypatch.setenv("DPC_DASK_INPUT", str(tmp_path / "points.csv"))
     result = run(workflow, [f"output.path={tmp_path / 'result.zarr'}", "input.truth=label"])
-    assert result.attrs["scores"]["ari"] > 0.95
+    assert result.attrs["scores"]["ARI"] > 0.95
 
 
 def test_new_centres_equal_a_fresh_run_and_the_model_holds_no_lists(tmp_path):

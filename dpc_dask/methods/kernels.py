@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from dpc_dask.errors import InputError
-from dpc_dask.methods import prominence
+from dpc_dask.methods import graph_noise, prominence
 from dpc_dask.methods.dc import choose_dc
 from dpc_dask.runtime.run import Run
 from dpc_dask.settings import Config
@@ -73,11 +73,11 @@ KERNELS = {
     "knn": Kernel("k", _knn, prominence.NEIGHBOUR_NOISE),
     "cutoff": Kernel("dc", _cutoff, prominence.COUNT_NOISE),
     "gaussian": Kernel("dc", _gaussian, prominence.COUNT_NOISE),
-    "relative_knn": Kernel("k", _relative_knn, prominence.NEIGHBOUR_NOISE, list_bytes=LIST_BYTES),
+    "relative_knn": Kernel("k", _relative_knn, graph_noise.RELATIVE_NOISE, list_bytes=LIST_BYTES),
     "snn": Kernel(
         "k",
         _snn,
-        prominence.NEIGHBOUR_NOISE,
+        graph_noise.SNN_NOISE,
         weighted_parents,
         LIST_BYTES,
         counts_self=True,

@@ -18,7 +18,7 @@ from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.neighbours import Neighbours, find_neighbours
 from dpc_dask.store.records import Record
 
-LIST_BYTES = 22  # stored for each entry: its site, rdist and slot, and two flags
+LIST_BYTES = 26  # stored for each entry: its site, rdist, slot and reader, and two flags
 
 
 @dataclass(frozen=True)

@@ -11,15 +11,14 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpc_dask.kernels import spreading
-from dpc_dask.kernels.spreading import LABEL, TICK, UNREACHED
+from dpc_dask.kernels.spreading import LABEL, UNREACHED
 from dpc_dask.runtime.run import Folder, Run, add_up
 from dpc_dask.stages.chains import Chains, follow_chains, tag_link
 from dpc_dask.stages.graph import Graph, find_graph
 from dpc_dask.stages.labels import Centers, Labels, labels_record
-from dpc_dask.stages.rounds import Rounds, push, settle
+from dpc_dask.stages.rounds import Rounds, push
+from dpc_dask.stages.votes import halving_votes
 from dpc_dask.store.records import Record
-
-_FIRST_SPAN = 32  # of the times that are voted on together
 
 PerBlock = Callable[[int], np.ndarray]
 
@@ -60,7 +59,7 @@ def spread_labels(run: Run, centers: Centers, k: int, rule: FirstPhase, min_size
         while True:
             scratch = folder.scratch(f"seeded{seeds.whole.sum()}")
             stamps = rule(run, scratch.scratch("rule"), graph, seeds)
-            votes, islands = _vote(run, scratch.scratch("votes"), graph, stamps, centers.count)
+            votes, islands = halving_votes(run, scratch.scratch("votes"), graph, stamps, centers.count)
             numbers: PerBlock = functools.partial(_voted, graph, votes)
             if islands:
                 links = functools.partial(_island_links, centers, votes)
@@ -101,61 +100,6 @@ def _too_small(run: Run, centers: Centers, labels: PerBlock, min_size: int) -> n
 
 def _masses(centers: Centers, labels: PerBlock, block: int) -> Record:
     return {"mass": np.bincount(labels(block), centers.parents.blocks[block]["mass"], centers.count)}
-
-
-def _vote(run: Run, scratch: Folder, graph: Graph, stamps: PerBlock, labels: int) -> tuple[Rounds, bool]:
-    """Halving votes. Also gives whether any site is left without a label.
-
-    At each time, all sites with a quorum are labelled at once. Blocks do not wait for each other at every
-    time: each runs a span of times ahead, and runs it again if its foreign slots turn out otherwise.
-    Each round puts at least one more time right, so the span bounds the rounds, and few are usual.
-    """
-    count = graph.blocks.count
-    rounds = Rounds(scratch, np.zeros(count, np.int64))
-    rounds, latest = settle(run, rounds, functools.partial(_first_stamps, graph, stamps), range(count))
-    quorum, start, span = (graph.k + 1) // 2, 0, _FIRST_SPAN
-    while (waiting := [block for block in range(count) if latest[block]["waiting"]]) and quorum:
-        visit = functools.partial(_vote_in_block, graph, labels, quorum, start, start + span, rounds.number)
-        rounds, changed = settle(run, rounds, visit, waiting)
-        latest |= changed
-        start += span
-        if any(summary["last_time"] == start for summary in changed.values()):
-            span *= 4
-        else:
-            quorum, span = quorum // 2, _FIRST_SPAN
-    return rounds, bool(waiting)
-
-
-def _first_stamps(graph: Graph, stamps: PerBlock, rounds: Rounds, block: int) -> tuple[Record, list[int]]:
-    stamp = stamps(block)[: graph.blocks.size(block)]
-    waiting = stamp == UNREACHED
-    return {"value": np.where(waiting, stamp, stamp & LABEL), "@waiting": waiting.any()}, []
-
-
-def _vote_in_block(
-    graph: Graph,
-    labels: int,
-    quorum: int,
-    start: int,
-    stop: int,
-    first_round: int,
-    rounds: Rounds,
-    block: int,
-) -> tuple[Record | None, list[int]]:
-    size, before = graph.blocks.size(block), rounds.value(block)
-    open_sites = np.flatnonzero(before[:size] >= (start + 1) * TICK)
-    if not len(open_sites):
-        return None, []
-    stamp = graph.by_slot(rounds.value, block)
-    if rounds.written[block] > first_round and np.array_equal(stamp[size:], before[size:]):
-        return None, []
-    stamp[open_sites] = UNREACHED
-    spreading.vote(graph.head(block), stamp, quorum, start, stop, labels)
-    found = stamp[open_sites]
-    waiting = found == UNREACHED
-    summary = {"@waiting": waiting.any(), "@last_time": found[~waiting].max(initial=0) // TICK}
-    changed = (found != before[open_sites]).any()
-    return {"value": stamp, **summary}, graph.readers(block) if changed else []
 
 
 def flood(run: Run, scratch: Folder, graph: Graph, seeds: Seeds, kinds: PerBlock) -> PerBlock:
