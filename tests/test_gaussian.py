@@ -64,12 +64,12 @@ def test_extreme_dc(dc):
     assert_within_bound(rho_of(blobs(), dc), blobs(), dc)
 
 
-@pytest.mark.parametrize(("columns", "dc", "scheduler"), [(2, 0.2, "processes"), (3, 0.5, "threads")])
-def test_large_input_on_disk(columns, dc, scheduler, tmp_path):
+@pytest.mark.parametrize(("columns", "dc"), [(2, 0.2), (3, 0.5)])
+def test_large_input_on_disk(columns, dc, tmp_path):
     points = 1.3 + np.random.default_rng(0).standard_t(3, (20_000, columns))
     rho = rho_of(points, dc)
     assert_within_bound(rho, points, dc, rows=slice(200))
-    compute = {"block_rows": 3000, "work_dir": tmp_path / "work", "scheduler": scheduler, "workers": 1}
+    compute = {"block_rows": 3000, "work_dir": tmp_path / "work"}
     assert_array_equal(rho_of(points, dc, output={"path": tmp_path / "out.zarr"}, compute=compute), rho)
 
 

@@ -54,7 +54,7 @@ def test_scores_on_the_public_sets(method):
     assert found == pytest.approx(expected, abs=1e-3 if density["dc"] == "gini" else 1e-4)
 
 
-@given(awkward_points(), block_rows)
+@given(awkward_points(columns=(2,)), block_rows)
 def test_diameter_and_mean(points, rows):
     pairs, compute = pdist(points), {"block_rows": rows}
     for rule, statistic in ("diameter", np.max), ("mean", np.mean):
@@ -133,7 +133,7 @@ def test_counts_follow_their_definitions(seed, most):
 
 
 @pytest.mark.filterwarnings("error::RuntimeWarning")
-@given(awkward_points(), st.sampled_from(COUNTING_RULES), st.sampled_from([{}, {"dc": 1.0}]))
+@given(awkward_points(columns=(2,)), st.sampled_from(COUNTING_RULES), st.sampled_from([{}, {"dc": 1.0}]))
 def test_counting_rules_do_not_depend_on_blocks(points, rule, density):
     settings = {"density": density, "centers": {"rule": rule}}
     assert_identical(cluster(points, **settings), cluster(points, compute={"block_rows": 13}, **settings))

@@ -171,7 +171,8 @@ def _share(
     blocks: Blocks, grid: Grid, cells: Folder, district_boxes: np.ndarray, shares: Folder, block: int
 ) -> Record:
     record, points, mass = cells[block], blocks.points(block), blocks[block]["mass"]
-    loose_mass, boxes = mass.copy(), []
+    loose_mass = mass.copy()
+    boxes: list[np.ndarray] = []
     pending = list(_batches(grid, np.flatnonzero(_crowded_cells(grid, cells, district_boxes, block))))
     while pending:
         batch, tiles = pending.pop(), Numbering(grid.columns, grid.most_tiles)
