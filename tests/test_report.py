@@ -112,7 +112,7 @@ def test_odd_results_are_drawn(points, settings, tmp_path):
 
 def test_only_the_largest_clusters_are_marked(monkeypatch, tmp_path):
     monkeypatch.setattr(summaries, "MOST_MARKED", 2)
-    result = cluster(blobs()[50:])
+    result = cluster(blobs()[50:], centers={"n_clusters": 3})
     assert result._summary.clusters["size"].tolist() == [100, 100]
     result.report(tmp_path / "report.html")
     assert "The 2 largest clusters" in (tmp_path / "report.html").read_text(encoding="utf-8")

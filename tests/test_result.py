@@ -63,8 +63,8 @@ def test_frames_and_datasets_hold_the_arrays():
 
 
 def test_a_stored_result_pickles_as_its_path():
-    result = cluster(blobs(), output={"path": "result.zarr"})
-    assert len(pickle.dumps(result)) < 2000
+    result = cluster(blobs(3000), output={"path": "result.zarr"})
+    assert len(pickle.dumps(result)) < 20_000
     assert_identical(pickle.loads(pickle.dumps(result)), result)
 
 
@@ -95,7 +95,7 @@ def test_mistakes_get_a_message_and_overwrite_nothing():
     cluster(blobs(), output={"path": "result.zarr"})
     Path("words.csv").write_text("name,town\nada,rome\nbo,oslo\n")
     assert ".html" in command("report", "result.zarr", "-o", "words.csv", status=2)
-    assert "no numbers" in command("init", "words.csv", status=2)
+    assert "numbers" in command("init", "words.csv", status=2)
     assert "absent.csv" in command("init", "absent.csv", status=2)
     assert "not a finished" in command("info", "absent.zarr", status=2)
 

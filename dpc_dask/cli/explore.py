@@ -4,6 +4,8 @@ from pathlib import Path
 
 import click
 
+from dpc_dask.errors import InputError
+
 
 @click.command()
 @click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
@@ -35,7 +37,11 @@ def init(data: str) -> None:
     """
     from dpc_dask.cli.first_config import first_config
 
-    click.echo(first_config(data).encode(), nl=False)  # a config is UTF-8, whatever the terminal is
+    try:
+        text = first_config(data)
+    except InputError as error:
+        raise InputError(str(error).replace("input.path", "DATA")) from None
+    click.echo(text.encode(), nl=False)  # a config is UTF-8, whatever the terminal is
 
 
 @click.command()
