@@ -64,7 +64,7 @@ class _Estimator(ClusterMixin, BaseEstimator):
     def _set_centers(self, points: Any, rows: np.ndarray, kept_points: Callable[[], Any]) -> None:
         self.cluster_centers_indices_, self.n_clusters_ = rows, len(rows)
         if self.metric == "precomputed":
-            vars(self).pop("cluster_centers_", None)
+            self.__dict__.pop("cluster_centers_", None)
         elif isinstance(points, np.ndarray):
             self.cluster_centers_ = points[rows]
         else:  # the model has them, which spares a pass over the input

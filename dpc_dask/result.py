@@ -16,13 +16,13 @@ from dpc_dask.pipeline.job import recluster
 from dpc_dask.pipeline.model import Model, open_model
 from dpc_dask.pipeline.predict import predict
 from dpc_dask.pipeline.previous import check_previous
+from dpc_dask.pipeline.workspace import open_workspace
 from dpc_dask.readers.memory import library_of
 from dpc_dask.runtime.engine import open_engine
 from dpc_dask.runtime.progress import Progress
 from dpc_dask.runtime.run import Run
 from dpc_dask.settings import Compute, Config
 from dpc_dask.store.pickling import freeze, thaw
-from dpc_dask.store.records import MemoryStore
 from dpc_dask.store.results import MemoryResult, StoredResult
 
 if TYPE_CHECKING:
@@ -269,9 +269,14 @@ class Result(_Arrays):
 
         return Result(summarised(config, job), self._lazy)
 
+    @property
+    def _is_precomputed(self) -> bool:
+        """Then the distances may have to be read again, and sorted in a local scratch folder."""
+        return self.attrs["config"]["metric"] == "precomputed"
+
     def _compute(self) -> Compute:
         """The run's own scheduler may be gone, but its memory budget still holds."""
-        scheduler = "threads" if isinstance(self._stored, MemoryResult) else None
+        scheduler = "threads" if isinstance(self._stored, MemoryResult) or self._is_precomputed else None
         return Compute(scheduler=scheduler, memory=self.attrs["config"]["compute"]["memory"])
 
     def _point_names(self) -> list[str]:
@@ -305,8 +310,11 @@ class Result(_Arrays):
     def _summary(self) -> "Summary":
         from dpc_dask.report import summarise
 
-        with open_engine(self._compute()) as engine:
-            return summarise(Run(MemoryStore(), engine), self._stored)
+        with (
+            open_engine(self._compute()) as engine,
+            open_workspace(Config(), not self._is_precomputed) as workspace,
+        ):
+            return summarise(Run(workspace.store, engine), self._stored)
 
     def plot(self, picture: PictureName = "decision_graph", ax: Any = None) -> Any:
         """Draw one of the report's pictures on matplotlib axes, by default new ones, and give those."""

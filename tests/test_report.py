@@ -70,7 +70,7 @@ def test_longitude_runs_across():
 
 
 def test_a_plane_in_many_columns_is_recovered():
-    rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((8, 2)))[0]
+    rotation = np.linalg.qr(np.random.default_rng(0).standard_normal((3, 2)))[0]
     result = cluster(blobs() @ rotation.T)
     assert_allclose(pdist(result._summary.plane.marks), pdist(blobs()[result.centers]))
 
@@ -87,6 +87,18 @@ def test_precomputed_distances_are_mapped_while_they_are_unchanged(tmp_path):
     assert "There is no map" in (tmp_path / "r.html").read_text(encoding="utf-8")
     with pytest.raises(InputError, match="no map"):
         later.plot("map")
+
+
+def test_a_list_of_pairs_is_mapped(tmp_path):
+    points = blobs(30)
+    np.savetxt(tmp_path / "d.dat", np.column_stack([*np.add(np.triu_indices(90, 1), 1), pdist(points)]))
+    paths = {
+        "input": {"path": tmp_path / "d.dat"},
+        "output": {"path": tmp_path / "r.zarr", "report": tmp_path / "r.html"},
+    }
+    result = dpc_dask.run({**paths, "metric": "precomputed"})
+    assert_allclose(pdist(result._summary.plane.marks), pdist(points[result.centers]))
+    assert "classical scaling" in (tmp_path / "r.html").read_text(encoding="utf-8")
 
 
 @pytest.mark.filterwarnings("error")

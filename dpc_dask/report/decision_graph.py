@@ -1,19 +1,21 @@
 """The decision graph: every site counted on a grid, and the likely centres listed one by one."""
 
 import functools
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
 from dpc_dask.pipeline.model import Model
 from dpc_dask.runtime.run import Run, concatenate, take
-from dpc_dask.stages.candidates import best_sites, largest_gammas
+from dpc_dask.stages.candidates import best_sites
 from dpc_dask.stages.delta import Parents
 from dpc_dask.store.records import Record
 
 _EXTRA_GAMMAS = 1500  # listed beyond one for each centre
 _DELTAS = 1000
 _RHO_BINS, _DELTA_BINS = 180, 120
+_CACHED_SITES = 1 << 16  # binned at a time, so that the temporaries stay in the cache
 _SKEWED = 12  # an axis is logarithmic if its end is this many times the median
 
 
@@ -53,8 +55,8 @@ class DecisionGraph:
 def survey_graph(run: Run, model: Model, sample: Record, centers: Record) -> DecisionGraph:
     """`centers` are listed whatever their gamma."""
     parents, blocks = model.parents, model.blocks
-    gammas = largest_gammas(run, parents, _EXTRA_GAMMAS + len(centers["site"]))
-    deltas = best_sites(run, parents, functools.partial(_delta_scores, parents), _DELTAS)
+    gammas = _largest(run, parents, sample, _EXTRA_GAMMAS + len(centers["site"]), np.multiply)
+    deltas = _largest(run, parents, sample, _DELTAS, _delta_alone)
     listed = concatenate(
         [
             {name: table[name] for name in ("site", "row", "rho", "delta")}
@@ -74,8 +76,25 @@ def survey_graph(run: Run, model: Model, sample: Record, centers: Record) -> Dec
     )
 
 
-def _delta_scores(parents: Parents, block: int) -> tuple[None, Record]:
-    return None, {"score": parents.delta(block)}
+def _largest(
+    run: Run, parents: Parents, sample: Record, count: int, score: Callable[..., np.ndarray]
+) -> Record:
+    """By score(rho, delta). No site below the sample's count-th can be among them, so few are ranked."""
+    sampled = np.sort(score(sample["rho"], sample["delta"]))
+    least = sampled[-count] if len(sampled) >= count else -np.inf
+    return best_sites(run, parents, functools.partial(_at_least, parents, score, least), count)
+
+
+def _at_least(
+    parents: Parents, score: Callable[..., np.ndarray], least: float, block: int
+) -> tuple[np.ndarray, Record]:
+    scores = score(parents.density.rho(block), parents.delta(block))
+    places = np.flatnonzero(scores >= least)
+    return places, {"score": scores[places]}
+
+
+def _delta_alone(rho: np.ndarray, delta: np.ndarray) -> np.ndarray:
+    return delta
 
 
 def _bins(sampled: np.ndarray, listed: np.ndarray, count: int, may_be_log: bool) -> Bins:
@@ -88,5 +107,10 @@ def _bins(sampled: np.ndarray, listed: np.ndarray, count: int, may_be_log: bool)
 
 
 def _count(parents: Parents, rho_bins: Bins, delta_bins: Bins, block: int) -> np.ndarray:
-    cells = delta_bins.of(parents.delta(block)) * rho_bins.count + rho_bins.of(parents.density.rho(block))
-    return np.bincount(cells, minlength=delta_bins.count * rho_bins.count).reshape(-1, rho_bins.count)
+    rho, delta = parents.density.rho(block), parents.delta(block)
+    counts = np.zeros(delta_bins.count * rho_bins.count, np.int64)
+    for start in range(0, len(rho), _CACHED_SITES):
+        part = slice(start, start + _CACHED_SITES)
+        cells = delta_bins.of(delta[part]) * rho_bins.count + rho_bins.of(rho[part])
+        counts += np.bincount(cells, minlength=len(counts))
+    return counts.reshape(-1, rho_bins.count)

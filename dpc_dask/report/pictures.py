@@ -112,19 +112,16 @@ class Pictures:
     def map(self, plane: Plane) -> Picture:
         summary = self.summary
         at_centers, at_exemplars = np.split(plane.marks, [len(self._cluster_at)])
-        centers = self._centers(
-            summary.clusters["row"], *at_centers.T, labelled=len(at_centers) <= _MOST_LABELLED
-        )
+        is_few = len(at_centers) <= _MOST_LABELLED
+        centers = self._centers(summary.clusters["row"], at_centers[:, 0], at_centers[:, 1], is_few)
         layers: list[Layer] = [
             Cloud(plane.sample, self.colors.places(summary.sample["label"], summary.sample["halo"]), PALETTE),
             # A few stand out best in white. Of many, the colour matters more, and they must not hide the map.
-            replace(centers, colors="white")
-            if centers.labels
-            else replace(centers, size=0.75 * centers.size),
+            replace(centers, colors="white") if is_few else replace(centers, size=0.75 * centers.size),
         ]
         if len(at_exemplars):
             size, notes = 0.8 * _marker_size(len(at_exemplars)), self._notes(summary.exemplar_rows)
-            layers.append(Dots("exemplars", *at_exemplars.T, INK, size, notes, "x"))
+            layers.append(Dots("exemplars", at_exemplars[:, 0], at_exemplars[:, 1], INK, size, notes, "x"))
         shown, sites = len(plane.sample), summary.attributes["sites"]
         caption = f"{'All' if shown == sites else f'A sample of {shown:,} of the'} {sites:,} distinct points"
         caption += f", placed by {plane.method}." if plane.method else "."

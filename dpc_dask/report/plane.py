@@ -12,6 +12,7 @@ from dpc_dask.kernels import tree as trees
 from dpc_dask.pipeline.inputs import open_input
 from dpc_dask.pipeline.model import Model
 from dpc_dask.report.sample import MOST_VALUES
+from dpc_dask.runtime.run import Run
 from dpc_dask.stages.geometry import Geometry
 from dpc_dask.store.records import Record
 
@@ -33,7 +34,9 @@ class Plane:
         return width / height if self.same_units and height else np.nan
 
 
-def lay_out(model: Model, attributes: dict[str, Any], sample: Record, marks: np.ndarray) -> Plane | None:
+def lay_out(
+    run: Run, model: Model, attributes: dict[str, Any], sample: Record, marks: np.ndarray
+) -> Plane | None:
     """Positions for the sample and for the sites `marks`. None if the precomputed distances are gone."""
     blocks, config, restore = model.blocks, model.config, model.blocks.geometry.restore
     names = [f"column {name}" if name.isdigit() else name for name in attributes["columns"]]
@@ -43,7 +46,7 @@ def lay_out(model: Model, attributes: dict[str, Any], sample: Record, marks: np.
         return place(sample["points"]), np.concatenate([place(blocks.gather_points(part)) for part in parts])
 
     if config.metric == "precomputed":
-        geometry = _geometry_with_matrix(model, attributes["input_key"])
+        geometry = _geometry_with_matrix(run, model, attributes["input_key"])
         if geometry is None:
             return None
         place = _scaling(geometry, sample["points"][:_MOST_LANDMARKS])
@@ -79,12 +82,13 @@ def _principal_plane(points: np.ndarray) -> tuple[Callable[[np.ndarray], np.ndar
     return lambda others: (others - mean) @ axes.T, variances[:2] / (variances.sum() or 1.0)
 
 
-def _geometry_with_matrix(model: Model, input_key: str) -> Geometry | None:
+def _geometry_with_matrix(run: Run, model: Model, input_key: str) -> Geometry | None:
     """A result does not keep its matrix, so this opens the input again, if it is unchanged."""
     with contextlib.suppress(InputError):
         opened = open_input(model.config)
         if opened.key == input_key:
-            return opened.geometry
+            # A matrix can be read as it is, but a list of pairs has to be sorted first.
+            return (opened if opened.pairs is None else opened.prepare(run)).geometry
     return None
 
 

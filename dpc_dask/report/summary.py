@@ -52,7 +52,7 @@ def summarise(run: Run, stored: StoredResult) -> Summary:
         _peaks(model),
         graph,
         {"label": sample["label"], "halo": sample["halo"]},
-        lay_out(model, attributes, sample, marks),
+        lay_out(run, model, attributes, sample, marks),
         _ids(run, model.blocks, np.union1d(graph.listed["row"], exemplar_rows)) if "id" in stored else {},
     )
 

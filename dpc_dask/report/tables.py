@@ -78,7 +78,7 @@ def settings(attributes: Mapping[str, Any]) -> dict[str, str]:
     given = {"scale": config.scale, "metric": config.metric} | config.model_dump(
         mode="json", exclude_defaults=True
     )
-    flat = {}
+    flat: dict[str, Any] = {}
     for name in Config.model_fields:
         if isinstance(section := given.get(name), dict):
             flat |= {f"{name}.{key}": value for key, value in section.items()}
