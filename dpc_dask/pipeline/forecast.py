@@ -1,5 +1,6 @@
 """What a job will need, found without writing anything or starting a worker: `dpc-dask plan`."""
 
+import json
 import os
 import shutil
 from dataclasses import dataclass
@@ -8,9 +9,13 @@ from pathlib import Path
 from dpc_dask.pipeline.inputs import open_input
 from dpc_dask.pipeline.plan import make_plan
 from dpc_dask.pipeline.previous import check_previous
+from dpc_dask.readers import Source
 from dpc_dask.runtime.engine import PROCESS_BYTES, local_resources
 from dpc_dask.settings import Config
 from dpc_dask.store.files import is_url
+
+_COMPILER_BYTES = 40_000_000  # that a first run needs beyond PROCESS_BYTES
+_LIBRARY_BYTES = {"table": 60_000_000, "report": 120_000_000}  # by the export that loads them
 
 
 @dataclass(frozen=True)
@@ -41,10 +46,14 @@ def forecast(config: Config) -> Forecast:
     plan = make_plan(config, opened, resources)
     processes = 1 if resources.in_process else 1 + resources.workers
     memory = processes * PROCESS_BYTES + min(resources.workers, plan.blocks) * plan.task_bytes
+    memory += _COMPILER_BYTES + sum(
+        size for name, size in _LIBRARY_BYTES.items() if getattr(config.output, name)
+    )
+    disk = plan.stored_bytes + _carried_bytes(config, opened.source)
     free = _free_bytes(compute.work_dir or str(config.output.path))
 
     notes = [str(plan.quadratic)] if plan.quadratic else []
-    if free is not None and free < plan.stored_bytes:
+    if free is not None and free < disk:
         notes.append("The disk may be too small. compute.work_dir puts the scratch data on another.")
     if is_remote:
         notes.append(
@@ -59,11 +68,24 @@ def forecast(config: Config) -> Forecast:
         workers=resources.workers,
         memory_bytes=min(memory, resources.memory_bytes),
         memory_budget_bytes=resources.memory_bytes,
-        disk_bytes=plan.stored_bytes,
+        disk_bytes=disk,
         free_disk_bytes=free,
         quadratic_seconds=plan.quadratic.seconds if plan.quadratic else None,
         notes=tuple(notes),
     )
+
+
+def _carried_bytes(config: Config, source: Source) -> int:
+    """Of ids and reference labels, which are stored twice. The first rows tell how long their text is."""
+    if config.input.id is None and config.input.truth is None:
+        return 0
+    head = next((batch for part in source.parts for batch in part() if len(batch.points)), None)
+    carried = [] if head is None else [values for values in (head.id, head.truth) if values is not None]
+    sizes = [
+        len(json.dumps(values.tolist())) / len(values) + 6 if values.dtype.kind == "T" else 8
+        for values in carried
+    ]
+    return int(2 * sum(sizes) * source.rows)
 
 
 def _free_bytes(path: str) -> int | None:

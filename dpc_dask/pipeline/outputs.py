@@ -8,7 +8,8 @@ import numpy as np
 from dpc_dask.methods.scores import agreement, silhouette
 from dpc_dask.pipeline.model import Model
 from dpc_dask.pipeline.previous import number_clusters
-from dpc_dask.runtime.run import Folder, Run, Stage
+from dpc_dask.runtime.run import Run, Stage
+from dpc_dask.stages.scratch import fresh_scratch
 from dpc_dask.stages.tally import tally
 from dpc_dask.stages.write_back import Column, write_back
 from dpc_dask.store.results import StoredResult, put_array
@@ -76,9 +77,7 @@ def _write_points(
         for name, kind in kinds.items()
     }
     columns = {name: column for name, column in columns.items() if name in targets}
-    writing = Folder(run.store, "write")
-    writing.scratch("mail").drop()  # an interrupted run may have left mail with other labels
-    write_back(run, writing.scratch("mail"), model.density, columns, targets)
+    write_back(run, fresh_scratch(run, "write"), model.density, columns, targets)
     return targets
 
 

@@ -9,6 +9,7 @@ from dpc_dask.pipeline.inputs import Input
 from dpc_dask.pipeline.workload import Quadratic, quadratic_work
 from dpc_dask.readers import Source
 from dpc_dask.runtime.engine import Resources
+from dpc_dask.runtime.exchange import MOST_DIRECT
 from dpc_dask.runtime.progress import log
 from dpc_dask.settings import Config
 from dpc_dask.stages.partition import Sizes
@@ -17,7 +18,7 @@ MOST_BLOCKS = 50_000
 _TASK_BYTES = 30_000_000  # that a task may hold whatever its block's size
 _TILE_BYTES = 16  # for each pair of a block and a block, under precomputed distances
 _QUICK_TILE_ROWS = 1500
-_FIXED_STORED_BYTES = 200_000
+_RECORD_BYTES = 120_000  # of a block's many small files
 _PAIR_BYTES = 48  # a line of `i j distance`: as read, as mail, and in its tile
 _OVERSIZE = 4 / 3  # blocks are cut on a sample, so they may exceed their aim
 _QUICK_ROWS = 250_000  # beyond, a block falls out of the cache and searches slow down
@@ -85,16 +86,23 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
     if quadratic is not None:
         log.info("%s", quadratic)
     return Plan(
-        rows, columns, sizes, largest, task_bytes, _stored_bytes(config, opened, columns, lists), quadratic
+        rows,
+        columns,
+        sizes,
+        largest,
+        task_bytes,
+        _stored_bytes(opened, columns, lists, -(-rows // block_rows)),
+        quadratic,
     )
 
 
-def _stored_bytes(config: Config, opened: Input, columns: int, lists: int) -> int:
-    rows = opened.source.rows
-    row_bytes = 170 + 24 * columns + lists
-    if opened.pairs is not None:
-        return _FIXED_STORED_BYTES + rows * row_bytes + opened.pairs.rows * _PAIR_BYTES
-    return _FIXED_STORED_BYTES + rows * row_bytes
+def _stored_bytes(opened: Input, columns: int, lists: int, blocks: int) -> int:
+    """The peak comes when the blocks are built or, with few columns, when the result is written."""
+    relayed = blocks > MOST_DIRECT  # a shuffle then holds its rows twice
+    building = 80 + 28 * columns + relayed * (20 + 8 * columns)
+    writing = 190 + 13 * columns + lists + relayed * 45
+    pairs = opened.pairs.rows * _PAIR_BYTES if opened.pairs else 0
+    return (blocks + 3) * _RECORD_BYTES + opened.source.rows * max(building, writing) + pairs
 
 
 def _quick_block_rows(rows: int, columns: int, largest: int, workers: int) -> int:

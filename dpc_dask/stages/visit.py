@@ -9,9 +9,10 @@ import numpy as np
 
 from dpc_dask.kernels.rows import survey
 from dpc_dask.runtime.exchange import Mail, exchange
-from dpc_dask.runtime.run import Folder, Run, take
+from dpc_dask.runtime.run import Run, take
 from dpc_dask.stages.locate import Locator
 from dpc_dask.stages.scan import Scan, invalid_rows
+from dpc_dask.stages.scratch import fresh_scratch
 from dpc_dask.store.records import Record
 
 # From valid points in the sites' space to int32 labels, by the name of their array.
@@ -51,7 +52,7 @@ def label_visitors(
     if chunks == 1 or blocks.sites <= visitors.chunk_rows:  # a shuffle would not bring searches closer
         labels_of: Callable[[int], Record] = functools.partial(_label_chunk, visitors, label)
     else:
-        there, back = (_fresh(run, step) for step in ("there", "back"))
+        there, back = fresh_scratch(run, "visit"), fresh_scratch(run, "answer")
         shares = _shares(visitors)
         send = functools.partial(_send_home, visitors, shares)
         mail = exchange(run, there, None, chunks, int(shares.sum()), send)
@@ -63,13 +64,6 @@ def label_visitors(
     if count and (not skip_invalid or count == rows):
         first = next(first for count, first in absent if count)
         raise invalid_rows(count, rows, first, blocks.geometry.metric.no_image)
-
-
-def _fresh(run: Run, step: str) -> Folder:
-    """An interrupted prediction may have left mail of other rows."""
-    folder = Folder(run.store, "predict")
-    folder.scratch(step).drop()
-    return folder.scratch(step)
 
 
 def _shares(visitors: Visitors) -> np.ndarray:
