@@ -172,3 +172,15 @@ def test_plan_says_when_a_job_is_quadratic(tmp_path, dimension, columns, density
 def test_cluster_checks_its_exports_too():
     with pytest.raises(InputError, match=r"should end in \.json"):
         cluster(blobs(), output={"summary": "summary.txt"})
+
+
+def test_worker_processes_write_what_threads_do(job, tmp_path):
+    def written(name, scheduler):
+        compute = {"scheduler": scheduler, "workers": 1, "block_rows": 200}
+        output = {"path": tmp_path / name, "previous": "result.zarr", "table": tmp_path / f"{name}.csv"}
+        result = cluster(blobs(400), output=output, compute=compute)
+        assert_array_equal(result.predict(blobs(400), compute=compute).labels, result.labels)
+        return [(tmp_path / f"{name}{suffix}").read_text() for suffix in (".csv", ".clusters.csv")]
+
+    job("run")
+    assert written("a", "processes") == written("b", "threads")

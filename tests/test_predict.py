@@ -117,3 +117,11 @@ def test_command_carries_ids_and_replaces_only_a_prediction(trained, tmp_path):
     for target in "result.zarr", "result.zarr/more", "train.csv", "new.csv":
         assert command("train.csv", "-o", target).exit_code == 2
     assert sorted(tmp_path.rglob("*")) == before
+
+
+def test_exemplars_of_training_rows_are_the_stored_ones():
+    points = blobs()
+    result = cluster(
+        points, weight=np.arange(300) % 2, affinity={"n_clusters": 12}, compute={"block_rows": 80}
+    )
+    assert_array_equal(predict(result, points).affinity_labels, result.affinity.labels)

@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from samples import assert_arrays
 
 import dpc_dask
 from dpc_dask import InputError
@@ -100,3 +101,16 @@ def test_a_separate_previous_is_followed_when_it_changes(tmp_path):
         assert numbers(dpc_dask.run(job | {"centers": {"n_clusters": 3}}), name).items() < old.items()
     with pytest.raises(InputError, match="made from the columns 0, 1, but"):
         follow(tmp_path, points[:, :1], 3, last)
+
+
+def test_new_centres_link_the_arrays_that_stay(tmp_path):
+    def files(name):
+        return {path.stat().st_ino for path in (tmp_path / "result.zarr" / name / "c").iterdir()}
+
+    points = np.repeat(night("abc")[0], 2, axis=0)
+    follow(tmp_path, points, 3)
+    before = {name: files(name) for name in ("rho", "delta", "parent", "labels")}
+    result = follow(tmp_path, None, 2)
+    assert [name for name in before if files(name) == before[name]] == ["rho", "delta", "parent"]
+    fresh = dpc_dask.cluster(points, centers={"n_clusters": 2})
+    assert_arrays(result, {name: getattr(fresh, name) for name in ("rho", "delta", "parent", "halo", "size")})

@@ -12,12 +12,13 @@ from dpc_dask.settings import Config
 _FEW_COLUMNS = 3  # up to here, trees and the Gaussian's cells make every job about linear
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLED_PARTS = 600, 200_000, 3
 _LEAST_PAIRS_OF_A_ROW = 5_000
+_ROW_SECONDS = 1e-5  # of one core, for all else that a row of many columns costs
 _LEAST_SECONDS = 5.0  # of one core; shorter jobs need no warning
 # A search measures the sites within about this multiple of its radius, since it takes whole leaves.
-_OVERREACH = 2.0
+_OVERREACH = 2.25
 _GAUSSIAN_REACH = 4.5  # in units of dc
 # Nanoseconds of one core for each pair that is measured, in all stages together: (each, each column).
-_SCREENED, _UNSCREENED, _GAUSSIAN, _LOOKED_UP = (0.6, 0.045), (1.0, 0.35), (3.0, 0.15), (40.0, 0.0)
+_SCREENED, _UNSCREENED, _GAUSSIAN, _LOOKED_UP = (0.7, 0.055), (1.0, 0.35), (3.0, 0.15), (40.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -57,7 +58,8 @@ def quadratic_work(config: Config, source: Source, workers: int) -> Quadratic | 
     else:
         cause = f"the {config.density.kernel} kernel reaches far, in {columns:,} columns"
     return Quadratic(
-        f"{cause}, so about {share:.1%} of all pairs are measured", seconds(share, cost) / workers
+        f"{cause}, so about {share:.1%} of all pairs are measured",
+        (seconds(share, cost) + rows * _ROW_SECONDS) / workers,
     )
 
 
