@@ -64,7 +64,7 @@ def run_and_cut(folder: Path, rows: int) -> bool:
         paths = {"input": {"path": folder / "points.npy"}, "output": {"path": folder / "result.zarr"}}
         result = dpc_dask.run({**paths, **method, "compute": compute}, progress=cut_midway)
     print(f"Finished {time.monotonic() - cut_at[0]:.0f} s later, with compute.timeout 15.")
-    return all(np.array_equal(getattr(result, name), getattr(expected, name)) for name in ARRAYS)
+    return all(np.array_equal(np.asarray(getattr(result, name)), getattr(expected, name)) for name in ARRAYS)
 
 
 def main() -> None:

@@ -75,7 +75,7 @@ def recluster(stored: StoredResult, config: Config, afterwards: Afterwards | Non
                     run.store.adopt(stored.model, layout.FOLDER)
                 sites = replace(blocks, stage=Stage.open(run.store, blocks.stage.name))
                 if distances is not None:
-                    matrix = distances.prepare(run, stored.attributes()["block_rows"]).geometry.matrix
+                    matrix = distances.prepare(run).geometry.matrix
                     sites = replace(sites, geometry=replace(sites.geometry, matrix=matrix))
                 return _draft(run, config, sites, facts, workspace, stored if whole else None)
 
@@ -149,10 +149,10 @@ def _from_input(
             raise DpcError("The input changed while it was being read. Run again when it is complete.")
 
     def attempt(whole: bool) -> StoredResult:
-        prepared = opened.prepare(run, plan.sizes.block_rows)
+        prepared = opened.prepare(run)
         blocks = layout.cut_blocks(run, config, prepared, plan, check_input)
         draft = _draft(run, config, blocks, facts, workspace, workspace.earlier if whole else None)
-        if opened.geometry.matrix is not None:  # distances are read to the end
+        if config.metric == "precomputed":  # distances may be read to the end
             check_input()
         return draft
 

@@ -1,10 +1,9 @@
 """Checks that a run's paths cannot harm its input or anybody's files."""
 
 import os
-from fnmatch import fnmatchcase
 
 from dpc_dask.errors import InputError
-from dpc_dask.pipeline.paths import lies_in
+from dpc_dask.pipeline.paths import is_read, lies_in
 from dpc_dask.readers.files import without_secrets
 from dpc_dask.settings import Config
 from dpc_dask.store.contents import foreign_files
@@ -19,19 +18,13 @@ def resolved(path: str) -> str:
     return path if is_url(path) else os.path.realpath(path)
 
 
-def _is_read(path: str, pattern: str) -> bool:
-    """Whether the input `pattern`, which may be a glob, takes in `path`."""
-    parts, wanted = resolved(path).split("/"), resolved(pattern).split("/")
-    return lies_in(path, pattern) or (len(parts) >= len(wanted) and all(map(fnmatchcase, parts, wanted)))
-
-
 def check_places(config: Config, output: str, work_folders: set[str]) -> None:
     for setting, path in ("output.path", output), ("compute.work_dir", config.compute.work_dir or ""):
         if without_secrets(path) != path:
             raise InputError(f"{setting} holds credentials. Give them in the environment instead.")
     source = config.input.path
     for path in output, *work_folders:
-        if source is not None and (_is_read(path, source) or lies_in(source, path)):
+        if source is not None and (is_read(path, source) or lies_in(source, path)):
             raise InputError(
                 f"The run would write to {path}, which overlaps the input {without_secrets(source)}. "
                 "Choose an output.path, and any compute.work_dir, outside the input."

@@ -9,6 +9,7 @@ import contextlib
 import functools
 import logging
 import os
+import threading
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
@@ -219,11 +220,22 @@ def _connect(compute: Compute) -> Client:
                 f"and there is no file {where}."
             )
         time.sleep(0.1)
+    target = {"scheduler_file" if is_file else "address": where}
+    joining: waiting.Future[Client] = waiting.Future()
+
+    def join() -> None:
+        try:
+            joining.set_result(Client(**target, set_as_default=False, timeout=seconds))
+        except Exception as error:
+            joining.set_exception(error)
+
+    # The client's own timeout does not cover a frozen scheduler, whose port still accepts.
+    threading.Thread(target=join, daemon=True).start()
     try:
-        target = {"scheduler_file" if is_file else "address": where}
-        return Client(**target, set_as_default=False, timeout=seconds)
-    except (OSError, ValueError, TypeError, RuntimeError, KeyError) as error:  # also those of TLS
-        raise DpcError(f"compute.scheduler: cannot join a scheduler at {where}: {error}") from None
+        return joining.result(seconds + _SECONDS_FOR_PROBES)
+    except Exception as error:
+        cause = str(error) or "it does not answer"
+        raise DpcError(f"compute.scheduler: cannot join a scheduler at {where}: {cause}") from None
 
 
 def _resources(compute: Compute, client: Client) -> Resources:

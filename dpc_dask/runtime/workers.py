@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from typing import Any
 
 import filelock
-from distributed import get_worker
 import numba  # by its root: a worker imports on two threads, which deadlock if one starts at a submodule
+from distributed import get_worker
 
 from dpc_dask.errors import DpcError
 from dpc_dask.runtime.progress import CompileNotice

@@ -69,11 +69,9 @@ def metadata_is_whole(root: str, member: str, attributes: dict[str, Any]) -> boo
         return False
 
 
-def foreign_files(root: str, attributes: dict[str, Any] | None) -> list[str]:
-    """The files under `root` that the result with these attributes, if there is one, did not write."""
+def foreign_files(root: str, attributes: dict[str, Any]) -> list[str]:
+    """The files under `root` that the result with these attributes did not write."""
     names = sorted(files_at(root).walk(root))
-    if attributes is None:
-        return names
     members = "|".join(map(re.escape, attributes.get("members", ())))
     ours = re.compile(rf"zarr\.json|{_MODEL_FILE}|({members})/(zarr\.json|c/\d+)")
     return [name for name in names if not ours.fullmatch(name)]
