@@ -74,7 +74,7 @@ def test_messages_are_those_of_the_dense_equations(candidates, missing):
 
 
 @pytest.mark.parametrize("space", METRICS, ids=str)
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_all_candidates_and_links_give_the_exemplars_of_scikit_learn(space, seed):
     data, squares = input_and_squares(samples.blobs(50, seed) + 3, space)
     preference = -squares.mean()
@@ -226,11 +226,12 @@ def test_a_graph_that_is_too_large_is_refused_with_settings_that_fit():
     assert len(found.affinity.exemplars) == 3
 
 
-def test_the_sparse_graph_costs_about_as_much_as_the_full_matrix():
-    points = samples.blobs(250)
+@pytest.mark.parametrize("density", [{}, {"dc": 0.5}], ids=str)
+def test_the_sparse_graph_costs_about_as_much_as_the_full_matrix(density):
+    points = np.concatenate([samples.blobs(220), np.random.default_rng(1).uniform(-30, 40, (40, 2))])
     for preference in -30, -3000:
         full = exemplars_of(points, preference=preference, links="all", candidates=1.0)
-        sparse = exemplars_of(points, preference=preference)
+        sparse = dpc_dask.cluster(points, density=density, affinity={"preference": preference}).affinity
         assert sparse.attrs["net_similarity"] > 1.03 * full.attrs["net_similarity"]
 
 

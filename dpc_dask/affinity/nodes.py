@@ -57,10 +57,13 @@ def find_nodes(run: Run, labels: Labels, sizes: Sizes) -> Nodes:
 
 
 def _candidates(run: Run, labels: Labels, sizes: Sizes) -> Record:
-    """The largest gammas. Groups must also cover sparse regions, so there the largest deltas take turns."""
+    """The largest gammas, for the paper's matrix. Otherwise the largest deltas take turns with them.
+
+    Gamma is near 0 in sparse regions, which would be left without a candidate.
+    """
     parents = labels.centers.parents
     gammas = best_sites(run, parents, functools.partial(_scores, labels, False), sizes.candidates)
-    if not sizes.groups:
+    if sizes.links is None and not sizes.groups:
         return gammas
     deltas = best_sites(run, parents, functools.partial(_scores, labels, True), sizes.candidates)
     turns = np.arange(2 * sizes.candidates).reshape(2, -1).T.ravel()

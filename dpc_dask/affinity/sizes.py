@@ -17,8 +17,8 @@ MOST_UNGROUPED = 10_000  # sites
 FEWEST_CANDIDATES, MOST_CANDIDATES = 30, 5_000  # unless there are to be many exemplars
 CANDIDATES_PER_EXEMPLAR = 8
 MOST_UNASKED = 100_000  # candidates, when only the preference asks for many exemplars
-LINKS, LONG_LINKS, LEVEL_RATIO = 16, 8, 4
-_SHARE = Fraction(1, 5)
+LINKS, LEVEL_RATIO = 16, 4
+_SHARE = Fraction(1, 5)  # the paper's; a sparse graph takes as many again by delta
 _EDGE_BYTES = 32
 _LARGEST_COST = 1e290  # leaves room for sums of messages
 
@@ -42,9 +42,10 @@ class Sizes:
         Empty if that would come to as many links as there are candidates.
         """
         levels, top = [(self.candidates, self.links or self.candidates)], self.candidates
-        while top > LONG_LINKS:
-            top = max(top // LEVEL_RATIO, LONG_LINKS)
-            levels.append((top, LONG_LINKS))
+        long_links = 8 if self.groups else 12
+        while top > long_links:
+            top = max(top // LEVEL_RATIO, long_links)
+            levels.append((top, long_links))
         return levels if len(levels) > 1 and sum(count for _, count in levels) < self.candidates else []
 
     def bytes_needed(self, columns: int) -> int:
@@ -61,7 +62,8 @@ def choose_sizes(settings: Affinity, blocks: Blocks, expected: int) -> Sizes:
     few_copies = links is None and not groups and sites < blocks.mass <= 2 * sites and blocks.mass % 1 == 0
     points = int(blocks.mass) if few_copies else sites
     if settings.candidates is None:
-        usual = min(max(math.ceil(_SHARE * points), FEWEST_CANDIDATES), MOST_CANDIDATES)
+        share = _SHARE if links is None else 2 * _SHARE
+        usual = min(max(math.ceil(share * points), FEWEST_CANDIDATES), MOST_CANDIDATES)
         if settings.n_clusters:
             candidates = max(usual, CANDIDATES_PER_EXEMPLAR * settings.n_clusters)
         else:
