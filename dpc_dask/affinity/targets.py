@@ -52,16 +52,31 @@ class Targets:
 
     def several_nearest(self, packed: np.ndarray, count: int, k: int) -> tuple[np.ndarray, np.ndarray]:
         """The same as (count, k) arrays, for the k nearest of at least two targets."""
-        index, rdist, tree = np.empty((count, k), np.int32), np.empty((count, k)), self.tree
-        scratch = np.empty((max(k, 2), WIDTH)), np.empty(tree.sites, np.int64), np.empty(tree.sites)
+        index, rdist = np.empty((count, k), np.int32), np.empty((count, k))
         for part, queries in self._slabs(packed, count):
-            size = part.stop - part.start
-            lists, radii = Lists.empty(size, max(k - 1, 1)), np.full((4, size), np.inf)
-            space = self.blocks.geometry.space_between(queries, tree)
-            among = np.full(size, -1), 0, self.order, space, queries, tree.points
-            self._search(queries, Nearest(radii[0], radii[1], radii[2], radii[3], lists, *among, *scratch))
+            lists = Lists.empty(part.stop - part.start, max(k - 1, 1))
+            self._search(queries, self._listing(queries, lists))
             index[part], rdist[part] = lists.row[:, :k], lists.rdist[:, :k]
         return index, self._squared(rdist)
+
+    def _listing(self, queries: np.ndarray, lists: Lists) -> Nearest:
+        (count, length), tree = lists.rdist.shape, self.tree
+        return Nearest(
+            radius=np.full(count, np.inf),
+            ranks=np.empty(0, np.int64),
+            ranked=np.empty((0, count)),
+            total=np.empty(count),
+            lists=lists,
+            own_site=np.full(count, -1),
+            first_site=0,
+            rows=self.order,
+            space=spaces.unrolled(self.blocks.geometry.space_between(queries, tree), self.blocks.columns),
+            queries=queries,
+            points=tree.points,
+            table=np.empty((length, WIDTH)),
+            log_site=np.empty(tree.sites, np.int64),
+            log_rdist=np.empty(tree.sites),
+        )
 
     def _slabs(self, packed: np.ndarray, count: int) -> Iterator[tuple[slice, np.ndarray]]:
         queries = SLAB_VALUES // self.tree.sites if is_precomputed(self.blocks) else _SLAB_QUERIES
