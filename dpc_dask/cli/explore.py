@@ -64,9 +64,10 @@ def info(result: str, as_json: bool) -> None:
 @click.argument("result")
 @click.option("-o", "--output", default="report.html", show_default=True, help="The HTML file to write.")
 def report(result: str, output: str) -> None:
-    """Draw the decision graph and the clusters of RESULT in one offline HTML file.
+    """Draw the decision graph and clusters of RESULT as HTML.
 
-    Drag a rectangle on its decision graph to get the config lines for other centres.
+    The file needs no network. Drag a rectangle on its decision graph to get the config lines for
+    other centres.
 
     \b
       dpc-dask report demo/result.zarr -o demo/report.html
