@@ -18,6 +18,7 @@ def _plain_number(value: Any) -> Any:
 
 
 def _listed(value: Any) -> Any:
+    value = value.tolist() if isinstance(value, np.ndarray | np.generic) else value
     return [value] if isinstance(value, str | int | float) else value
 
 

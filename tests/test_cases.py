@@ -55,7 +55,7 @@ def test_exactly_that_many_clusters(points, density, rule):
         cluster(points, centers={"n_clusters": len(points) + 1})
 
 
-@pytest.mark.parametrize("density", KERNELS)
+@pytest.mark.parametrize("density", [{}, {"dc": 1}, {"kernel": "gaussian", "dc": 1}])
 @pytest.mark.parametrize("centers", [{}, {"rule": "gamma", "n_clusters": 3}, {"min_delta": 5}])
 def test_an_outlier_is_no_cluster(density, centers):
     result = cluster(np.vstack([blobs(), [100, 100]]), density=density, centers={**centers, "min_size": 5})

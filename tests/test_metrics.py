@@ -15,7 +15,7 @@ CLOUD = (
     RANDOM.standard_normal((400, 4)) @ RANDOM.standard_normal((4, 4)) + RANDOM.integers(0, 2, (400, 4)) * 5
 )
 GLOBE = np.column_stack([RANDOM.uniform(-90, 90, 400), RANDOM.uniform(-180, 180, 400)])
-GLOBE[:200] = [0, 179.5] + RANDOM.standard_normal((200, 2))
+GLOBE[:200] = np.array([0, 179.5]) + RANDOM.standard_normal((200, 2))
 BOX = RANDOM.uniform(-1, 11, (400, 4))
 
 

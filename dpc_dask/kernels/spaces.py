@@ -146,16 +146,16 @@ class Tile(NamedTuple):
     """Distances that are looked up. Nothing is known of a box, so no search can skip one."""
 
     values: np.ndarray  # (sites, queries padded to whole packets)
+    first_query: int = 0  # if the tile covers only some of the queries
 
     def measure(self, queries: np.ndarray, packet: int, points: np.ndarray, site: int) -> Lanes:
-        return lanes.load(self.values, site * self.values.shape[1] + packet * WIDTH)
+        return lanes.load(self.values, site * self.values.shape[1] + packet * WIDTH - self.first_query)
 
     def measure_sites(self, queries: np.ndarray, query: int, points: np.ndarray, packet: int) -> Lanes:
         found = lanes.full(0.0)
         for lane in range(WIDTH):
-            found = lanes.with_lane(
-                found, lane, self.values[min(packet * WIDTH + lane, len(self.values) - 1), query]
-            )
+            site = min(packet * WIDTH + lane, len(self.values) - 1)
+            found = lanes.with_lane(found, lane, self.values[site, query - self.first_query])
         return found
 
     def bounds(self, queries: np.ndarray, packet: int, boxes: np.ndarray, node: int) -> Any:

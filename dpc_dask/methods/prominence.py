@@ -16,6 +16,7 @@ from dpc_dask.store.records import Record
 
 _TIE = 0.01  # a smaller prominence is a tie, as on a lattice, and says nothing about the noise
 _NOISE_SCALE = 0.3  # the mean prominence of the peaks of a uniform random sample
+_COUNT_NOISE_SCALE = 0.35
 _PRIOR_PEAKS = 16  # the weight of the expected noise scale against the measured one
 _MASSES_AROUND = 16  # the sites that tell how heavy a count's steps are
 
@@ -141,4 +142,4 @@ def _in_steps_of_mass(run: Run, density: Density, peaks: Record) -> np.ndarray:
 
 
 NEIGHBOUR_NOISE = Noise(_neighbour_prominence, _neighbour_noise, _without_piles)
-COUNT_NOISE = Noise(_count_prominence, lambda density: _NOISE_SCALE, _in_steps_of_mass)
+COUNT_NOISE = Noise(_count_prominence, lambda density: _COUNT_NOISE_SCALE, _in_steps_of_mass)

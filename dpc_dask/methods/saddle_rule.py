@@ -13,11 +13,12 @@ from dpc_dask.settings import MOST_CLUSTERS, Config
 from dpc_dask.stages.candidates import best_sites, largest_gammas
 from dpc_dask.stages.centers import Proposal
 from dpc_dask.stages.delta import Parents
-from dpc_dask.stages.regions import owners
+from dpc_dask.stages.regions import owners, subtree_sums
 from dpc_dask.stages.saddles import MergeTree, find_merge_tree
 from dpc_dask.store.records import Record
 
 CANDIDATES = 50_000  # the most prominent peaks, which the threshold is fitted to
+_CLUMP_FACTOR = 1.5
 
 
 def propose_peaks(run: Run, parents: Parents, config: Config, breadth: int) -> Proposal:
@@ -48,10 +49,14 @@ def propose_peaks(run: Run, parents: Parents, config: Config, breadth: int) -> P
         score = noise.revise(run, density, table)
         if settings.n_clusters is not None:
             return {"score": score}
-        least = settings.prominence
-        if least is None:
-            least = prominence.threshold(score, np.isnan(table["saddle_rho"]), floor, expected, parents.blocks.sites)
-        return {"score": score, "prominence": least}
+        if settings.prominence is not None:
+            return {"score": score, "prominence": settings.prominence}
+        island, sites = np.isnan(table["saddle_rho"]), parents.blocks.sites
+        # Chance alone makes clumps of about ln n sites, however far they rise.
+        extent = subtree_sums(np.where(island, -1, table["host"]), table["sites"])
+        clump = (extent < _CLUMP_FACTOR * math.log(sites)) & (table["host"] >= 0)
+        least = prominence.threshold(score, island, floor, expected, sites)
+        return {"score": np.where(clump, 0.0, score), "prominence": least}
 
     return Proposal(_topped_up(run, parents, peaks, breadth), _wanted, merges, review)
 

@@ -70,7 +70,7 @@ class Blocks:
     def mass(self) -> float:
         return float(self.stage.summary["mass"].sum())
 
-    @property
+    @functools.cached_property
     def unit_masses(self) -> bool:
         return self.stage.summary["lightest"].min() == 1 and not self.heavier_share
 
@@ -80,7 +80,7 @@ class Blocks:
         lightest = self.stage.summary["lightest"]
         return 1 - int(self.stage.summary["light_sites"][lightest == lightest.min()].sum()) / self.sites
 
-    @property
+    @functools.cached_property
     def space(self) -> spaces.Space:
         return self.geometry.space(self.columns)
 

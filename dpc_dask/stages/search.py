@@ -14,6 +14,7 @@ from dpc_dask.runtime.run import Stage
 from dpc_dask.stages.blocks import Blocks
 
 _ANY_RHO = np.empty(0)
+_LEAST_TILE = 2**21  # distances
 
 
 @dataclass(frozen=True)
@@ -39,24 +40,24 @@ def search_block(blocks: Blocks, block: int, queries: Queries, search: Search, p
         sites, tied, first_query = queries.known
         listed = ~np.logical_or.reduceat(tied, np.arange(0, len(tied), WIDTH))[packets]
         hints = Hints(sites, first_query, int(blocks.offsets[block]), np.zeros(tree.sites, np.int32))
-        space = blocks.geometry.space_between(queries.points, tree)
-        walk(search, space, queries.points, packets[listed], tree, hints=hints)
+        walk(search, blocks.space, queries.points, packets[listed], tree, hints=hints)
         packets = packets[~listed]
     search_tree(blocks, tree, queries.points, search, packets)
 
 
 def search_tree(blocks: Blocks, tree: Tree, points: np.ndarray, search: Search, packets: np.ndarray) -> None:
-    if tree.sites and len(packets):
-        space = blocks.geometry.space_between(points, tree)
-        screened = blocks.columns >= screen.MIN_COLUMNS and spaces.sums_squares(space)
-        walk(
-            search,
-            space,
-            points,
-            packets,
-            tree,
-            screen.make_screen(points, packets, tree) if screened else None,
-        )
+    if not tree.sites or not len(packets):
+        return
+    if isinstance(blocks.space, spaces.Tile):  # no tile is much larger than a block against a block
+        step = max(max(2 * blocks.chunk_rows**2, _LEAST_TILE) // (tree.sites * WIDTH), 1)
+        for first in np.unique(packets // step * step).tolist():
+            tile = blocks.geometry.space_between(points[first : first + step], tree)
+            covered = packets[(packets >= first) & (packets < first + step)]
+            walk(search, tile._replace(first_query=first * WIDTH), points, covered, tree)
+        return
+    screened = blocks.columns >= screen.MIN_COLUMNS and spaces.sums_squares(blocks.space)
+    sieve = screen.make_screen(points, packets, tree) if screened else None
+    walk(search, blocks.space, points, packets, tree, sieve)
 
 
 def search_blocks(
