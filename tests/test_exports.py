@@ -184,3 +184,15 @@ def test_worker_processes_write_what_threads_do(job, tmp_path):
 
     job("run")
     assert written("a", "processes") == written("b", "threads")
+
+
+def test_blocks_without_weight_and_chunks_without_valid_rows(tmp_path):
+    points, compute = np.concatenate([blobs(), np.full((1100, 2), np.nan)])[::-1], {"block_rows": 20}
+    settings = {"weight": points[:, 0] < 6, "input": {"invalid": "skip"}, "compute": compute}
+    cluster(blobs(), output={"path": tmp_path / "old"})
+    result = cluster(
+        points, output={"clusters": tmp_path / "clusters.csv", "previous": tmp_path / "old"}, **settings
+    )
+    assert pd.read_csv(tmp_path / "clusters.csv")["weight"].tolist() == [100, 100]
+    assert sorted(result.lineage["event"]) == ["kept", "kept", "vanished"]
+    assert (result.predict(points).labels == result.labels).all()

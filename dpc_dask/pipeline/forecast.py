@@ -1,13 +1,15 @@
 """What a job will need, found without writing anything or starting a worker: `dpc-dask plan`."""
 
 import json
-import os
 import shutil
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
 
+from dpc_dask.affinity.sizes import choose_sizes
 from dpc_dask.pipeline.inputs import open_input
-from dpc_dask.pipeline.plan import make_plan
+from dpc_dask.pipeline.plan import Plan, make_plan
 from dpc_dask.pipeline.previous import check_previous
 from dpc_dask.readers import Source
 from dpc_dask.runtime.engine import PROCESS_BYTES, local_resources
@@ -45,7 +47,9 @@ def forecast(config: Config) -> Forecast:
     resources = local_resources(compute, in_process=compute.scheduler != "processes")
     plan = make_plan(config, opened, resources)
     processes = 1 if resources.in_process else 1 + resources.workers
-    memory = processes * PROCESS_BYTES + min(resources.workers, plan.blocks) * plan.task_bytes
+    memory = processes * PROCESS_BYTES + max(
+        min(resources.workers, plan.blocks) * plan.task_bytes, _affinity_bytes(config, plan)
+    )
     memory += _COMPILER_BYTES + sum(
         size for name, size in _LIBRARY_BYTES.items() if getattr(config.output, name)
     )
@@ -75,6 +79,14 @@ def forecast(config: Config) -> Forecast:
     )
 
 
+def _affinity_bytes(config: Config, plan: Plan) -> int:
+    """Of the graph, if all rows differ. No task runs while its messages pass."""
+    if config.affinity is None:
+        return 0
+    blocks: Any = SimpleNamespace(sites=plan.rows, mass=plan.rows)
+    return choose_sizes(config.affinity, blocks, 1).bytes_needed(plan.columns)
+
+
 def _carried_bytes(config: Config, source: Source) -> int:
     """Of ids and reference labels, which are stored twice. The first rows tell how long their text is."""
     if config.input.id is None and config.input.truth is None:
@@ -91,4 +103,6 @@ def _carried_bytes(config: Config, source: Source) -> int:
 def _free_bytes(path: str) -> int | None:
     if is_url(path):
         return None
-    return shutil.disk_usage(next(filter(os.path.exists, [path, *Path(path).parents]))).free
+    return shutil.disk_usage(
+        next(place for place in (Path(path), *Path(path).parents) if place.exists())
+    ).free
