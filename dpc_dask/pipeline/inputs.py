@@ -40,7 +40,7 @@ class Input:
     pairs: Source | None = None  # `i j distance` lines; until they are sorted, `source` is an estimate
     extras: Mapping[str, Any] = field(default_factory=dict)  # of a matrix in memory
 
-    def prepare(self, run: Run, block_rows: int = 0) -> "Input":
+    def prepare(self, run: Run) -> "Input":
         """Check precomputed distances. Equal rows then share a coordinate, and so become one site."""
         if self.pairs is not None:
             distances, originals = check_distances(run, stage_pairs(run, self.pairs, self.key), self.key, 1)
