@@ -16,15 +16,15 @@ _MOST_REPAIRS = 3  # of stages with one title; more means that the storage is fa
 
 
 def check_leftovers(store: Store) -> None:
-    """Drop what an interrupted run left that this one must not use.
+    """Drop the damaged stages of an interrupted run.
 
     A finished stage may go into the result unread, so on a disk its records are checked now: after a
     power cut they can be torn.
     """
+    if not isinstance(store, ZarrStore) or is_url(store.root):
+        return
     for folder in store.folders():
-        if folder.startswith("write"):
-            store.drop(folder)
-        elif isinstance(store, ZarrStore) and not is_url(store.root) and "~" not in folder:
+        if "~" not in folder:
             finished = store.has(f"{folder}/{DONE}")
             keys = [f"{folder}/{name}" for name in store.names(folder)]
             if not all(store.is_whole(key) for key in keys if finished or store.has(key)):
