@@ -76,27 +76,33 @@ class Trial:
         self.counts["mixed"] += not any(matches) or bool(open_stored(str(self.output)).damage)
         self.counts["wrong"] += status == 0 and not matches[self.turn]
         self.counts["left over"] += status == 0 and (self.folder / "result.zarr.work").exists()
-        if status == 0:
-            self.counts["finished runs"] += 1
+        if matches[self.turn]:
+            self.counts["published results"] += 1
             self.turn = 1 - self.turn
 
+    def work_for(self, driver: Any, scheduler: str, seconds: float) -> None:
+        """Let the run go on. One that ends sooner tells how long a run now takes."""
+        started = time.monotonic()
+        while time.monotonic() < started + seconds:
+            if driver.poll() is not None or not self._holds("run-*"):
+                self.seconds[scheduler] = time.monotonic() - started
+                return
+            time.sleep(0.005)
+
     def undisturbed(self, scheduler: str) -> None:
-        driver, started = self.start(scheduler), time.monotonic()
-        driver.wait()
-        self.seconds[scheduler] = time.monotonic() - started
+        driver = self.start(scheduler)
+        self.work_for(driver, scheduler, float("inf"))
         self.finish(driver)
 
     def strike(self, fault: str, servers: Servers, workers: list[Any]) -> None:
         scheduler = "threads" if fault in ("driver", "publishing driver") else str(servers.file)
         driver = self.start(scheduler)
         if fault == "publishing driver":  # the few milliseconds that chance alone would seldom hit
-            while driver.poll() is None and not self._holds("spare"):
-                time.sleep(0.0005)
-            time.sleep(self.random.expovariate(50))
+            while driver.poll() is None and not (self.folder / "result.zarr.work/dpc-dask-spare").exists():
+                time.sleep(0.002)
+            time.sleep(self.random.expovariate(100))
         else:
-            deadline = time.monotonic() + self.random.uniform(0, self.seconds[scheduler])
-            while driver.poll() is None and time.monotonic() < deadline:
-                time.sleep(0.005)
+            self.work_for(driver, scheduler, self.random.uniform(0, self.seconds[scheduler]))
         if driver.poll() is None and self._holds("run-*"):
             self.counts[f"kills of the {fault}"] += 1
             self.counts["kills"] += 1
@@ -115,7 +121,7 @@ def run_trial(
         workers = [servers.add_worker() for _ in range(2)]
         trial = Trial(folder, rows, seed)
         trial.undisturbed("threads")
-        trial.undisturbed(str(servers.file))
+        trial.seconds[str(servers.file)] = 3 * trial.seconds["threads"]
         kinds = [fault for fault, share in faults.items() for _ in range(share)]
         trial.random.shuffle(kinds)
         while trial.counts["kills"] < kills and not trial.counts["failed"]:
