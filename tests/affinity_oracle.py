@@ -33,7 +33,9 @@ def distances(points, metric, period=None, weight=None):
         unit = points / np.linalg.norm(points, axis=1, keepdims=True)
         return np.maximum(1 - unit @ unit.T, 0)
     if metric == "mahalanobis":
-        points = points @ np.linalg.cholesky(np.linalg.inv(np.cov(points.T, bias=True, aweights=weight)))
+        mass = len(points) if weight is None else weight.sum()
+        covariance = np.cov(points.T, bias=True, aweights=weight) * mass / (mass - 1)
+        points = points @ np.linalg.cholesky(np.linalg.inv(covariance))
     gaps = np.abs(points - points[:, None])
     if period:
         gaps = np.minimum(gaps % period, period - gaps % period)
