@@ -138,7 +138,8 @@ def _begin(client: Client, call: Callable[..., Any], *arguments: Any, **keywords
     async def on_the_loop() -> Any:
         return await call(*arguments, **keywords)
 
-    return asyncio.run_coroutine_threadsafe(on_the_loop(), client.loop.asyncio_loop)
+    loop: Any = client.loop
+    return asyncio.run_coroutine_threadsafe(on_the_loop(), loop.asyncio_loop)
 
 
 def _ask(client: Client, timeout: float, call: Callable[..., Any], *arguments: Any, **keywords: Any) -> Any:
