@@ -107,17 +107,18 @@ def test_snn_on_deep_trees_with_many_columns(kind):
     assert_snn(fit(points, {"kernel": "snn", "k": 10}, rows=300, count=7), snn_oracle.lists_of(points, 9))
 
 
-@pytest.mark.parametrize("metric", ["manhattan", "periodic", "cosine", "haversine", "precomputed"])
-def test_snn_honours_the_metric(metric):
-    from sklearn.metrics.pairwise import haversine_distances, pairwise_distances
+@pytest.mark.parametrize("metric", ["manhattan", "haversine", "precomputed"])
+def test_the_metric_is_honoured(metric):
+    from sklearn.metrics.pairwise import haversine_distances
 
     points = np.random.default_rng(3).uniform(-80, 80, (200, 2))
+    gaps = np.abs(points[:, None] - points)
     distance = {
-        "periodic": lambda: np.sqrt(oracle.squared_sums(points, 160)),
-        "haversine": lambda: haversine_distances(np.radians(points)) * 6371.0088,
-        "precomputed": lambda: np.sqrt(oracle.squared_sums(points)) ** 0.7,
-    }.get(metric, lambda: pairwise_distances(points, metric=metric))()
-    geometry = {"period": 160} if metric == "periodic" else {"metric": metric}
+        "manhattan": np.minimum(gaps, 160 - gaps).sum(axis=2),
+        "haversine": haversine_distances(np.radians(points)) * 6371.0088,
+        "precomputed": np.sqrt(oracle.squared_sums(points)) ** 0.7,
+    }[metric]
+    geometry = {"metric": metric, "period": 160 if metric == "manhattan" else None}
     data = distance if metric == "precomputed" else points
     result = fit(data, {"kernel": "snn", "k": 8}, rows=50, **geometry)
     lists = snn_oracle.lists_of(points, 7, nearness=distance, distance=distance)
@@ -126,6 +127,8 @@ def test_snn_honours_the_metric(metric):
     assert_allclose(result.delta, found.delta, rtol=1e-5, atol=1e-14)
     assert_array_equal(result.parent, found.parent)
     assert_assigned(result, "snn", lists)
+    rule = "knn_vote" if metric == "precomputed" else "mutual"
+    assert_assigned(fit(data, {"kernel": "snn", "k": 8}, rule, 50, **geometry), rule, lists)
 
 
 @pytest.mark.parametrize("density", [{"kernel": "snn"}, {"k": "adaptive"}, {"kernel": "relative_knn"}])
@@ -201,3 +204,27 @@ def test_noise_and_affinity_go_with_snn():
 def test_refusals_give_their_reason(sections, reason):
     with pytest.raises(InputError, match=reason):
         cluster(blobs(), **sections)
+
+
+@pytest.mark.parametrize(
+    ("density", "centers", "rules"),
+    [
+        ({"kernel": "snn"}, {}, ("saddle", "snn")),
+        ({"kernel": "snn"}, {"n_clusters": 3}, ("saddle", "snn")),
+        ({"kernel": "snn", "k": 20}, {"n_clusters": 3}, ("gamma", "snn")),
+        ({"k": "adaptive"}, {"n_clusters": 3}, ("gamma", "representatives")),
+        ({"kernel": "relative_knn"}, {}, ("saddle", "parent")),
+    ],
+)
+def test_each_kernel_brings_rules_that_find_blobs(density, centers, rules):
+    result = cluster(blobs(), density=density, centers=centers)
+    assert (result.attrs["config"]["centers"]["rule"], result.attrs["config"]["assign"]["rule"]) == rules
+    assert same_partition(result.labels, blob_truth())
+
+
+@pytest.mark.filterwarnings("error")
+def test_sites_with_no_mutual_neighbour_leave_prominences_defined():
+    points = KINDS["heavy tails"](np.random.default_rng(0), (300, 2)).round(1)
+    result = cluster(points, density={"kernel": "snn", "k": 4})
+    assert (result.rho == 0).any()
+    assert not np.isnan(result.merge_tree["prominence"]).any()

@@ -13,7 +13,7 @@ _LEAST_RHO = 1e-300  # a site with no mutual neighbour has an SNN rho of 0, whic
 
 
 def _noisier(factor: float) -> Noise:
-    """`factor` compares the mean prominence of the peaks of uniform random samples."""
+    """`factor` is how much higher chance peaks rise, as measured on samples with no structure."""
     prominence, revise = functools.partial(_prominence, factor), functools.partial(_revise, factor)
     return Noise(prominence, NEIGHBOUR_NOISE.expected, revise)
 
@@ -31,5 +31,5 @@ def _revise(factor: float, run: Run, density: Density, peaks: Record) -> np.ndar
     )
 
 
-SNN_NOISE = _noisier(1.8)
-RELATIVE_NOISE = _noisier(0.75)
+SNN_NOISE = _noisier(1.5)
+RELATIVE_NOISE = _noisier(0.65)
