@@ -15,7 +15,9 @@ def lists_of(points, k, weight=None, nearness=None, distance=None):
     near = np.argsort(nearness - np.eye(len(first)), axis=1, kind="stable")[:, 1 : k + 1]
     length = np.take_along_axis(distance, near, axis=1)
     growth = np.log(length[:, -1] / length[:, max(k // 2, 1) - 1]).mean()
-    dimension = np.clip(np.log(k / max(k // 2, 1)) / growth, 1, points.shape[1]) if growth > 0 else 1
+    dimension = (
+        np.clip(np.log(k / max(k // 2, 1)) / growth, 1, points.shape[1]) if growth > 0 else points.shape[1]
+    )
     return SimpleNamespace(
         first=first,
         site=site,

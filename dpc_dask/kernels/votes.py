@@ -137,7 +137,7 @@ def _count(
     voters, coming, lowest, highest = 0, UNREACHED, LABEL, 0
     for edge in range(site * k, (site + 1) * k):
         voter = lanes.item(stamp, lanes.item(head, edge))
-        absent = -np.int64(voter >= limit)  # all bits or none, which spares a branch
+        absent = -1 * (voter >= limit)  # all bits or none, which spares a branch
         voters += 1 + absent
         coming = min(coming, (voter | ~absent) & UNREACHED)
         lowest, highest = min(lowest, (voter | absent) & LABEL), max(highest, voter & ~absent & LABEL)
