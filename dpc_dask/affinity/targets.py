@@ -9,7 +9,7 @@ from dpc_dask.kernels import tree as trees
 from dpc_dask.kernels.denser import RDIST, ROW, NearestDenser, no_candidates
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.members import all_squares
-from dpc_dask.kernels.nearest import Lists, Nearest
+from dpc_dask.kernels.nearest import Lists, Nearest, scratch
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.search import search_tree
 
@@ -70,12 +70,8 @@ class Targets:
             own_site=np.full(count, -1),
             first_site=0,
             rows=self.order,
-            space=spaces.unrolled(self.blocks.geometry.space_between(queries, tree), self.blocks.columns),
-            queries=queries,
-            points=tree.points,
-            table=np.empty((length, WIDTH)),
-            log_site=np.empty(tree.sites, np.int64),
-            log_rdist=np.empty(tree.sites),
+            space=self.blocks.space,
+            **scratch(length - 1, tree.sites),
         )
 
     def _slabs(self, packed: np.ndarray, count: int) -> Iterator[tuple[slice, np.ndarray]]:

@@ -138,6 +138,11 @@ def single(_: Any, lanes: Any) -> Any:
 
 
 @_primitive
+def double(_: Any, lanes: Any) -> Any:
+    return _DOUBLE(lanes), _on_lanes(lambda builder, x: builder.fpext(x, _DOUBLE.llvm))
+
+
+@_primitive
 def where(_: Any, mask: Any, chosen: Any, other: Any) -> Any:
     return _DOUBLE(mask, chosen, other), _on_lanes(_by_parts(ir.IRBuilder.select))
 

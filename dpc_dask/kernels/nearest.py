@@ -8,6 +8,7 @@ from dpc_dask.kernels import lanes
 from dpc_dask.kernels.jit import inlined, with_methods
 from dpc_dask.kernels.lanes import WIDTH, Lanes, Mask
 from dpc_dask.kernels.spaces import Space
+from dpc_dask.kernels.tree import aligned
 from dpc_dask.kernels.walk import State
 
 
@@ -41,12 +42,10 @@ class Nearest(NamedTuple):
     own_site: np.ndarray  # the query's own number over all blocks, or -1
     first_site: int
     rows: np.ndarray
-    space: Space
-    queries: np.ndarray
-    points: np.ndarray
+    space: Space  # for its units
     table: np.ndarray  # scratch: (k + 1, WIDTH)
-    log_site: np.ndarray  # scratch, per site: those that entered a table,
-    log_rdist: np.ndarray  # and their least rdist
+    log_site: np.ndarray  # scratch, with room for every visit: the sites that entered a table,
+    log_rdist: np.ndarray  # and their (visits, WIDTH) rdists
 
     def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, bool]:
         return state, True
@@ -63,8 +62,9 @@ class Nearest(NamedTuple):
         radius, own, logged = state
         if not lanes.any_of(rdist <= radius):
             return state
-        rdist = lanes.where((rdist <= radius) & (own != site), rdist, np.inf)
-        self.log_site[logged], self.log_rdist[logged] = site, lanes.least(rdist)
+        entering = (rdist <= radius) & (own != site)
+        _log(self, self.lists, logged, site, lanes.where(entering, rdist, np.nan))
+        rdist = lanes.where(entering, rdist, np.inf)
         at = self.table.size - WIDTH
         upper = radius
         while at:
@@ -91,6 +91,19 @@ class Nearest(NamedTuple):
         _update_lists(self, self.lists, state, first)
 
 
+def scratch(k: int, visits: int) -> dict[str, np.ndarray]:
+    """The last three fields of `Nearest`. Only the little of the log that is used takes up memory."""
+    log_site, log_rdist = np.empty(visits, np.int64), aligned((visits, WIDTH))
+    return {"table": aligned((k + 1, WIDTH)), "log_site": log_site, "log_rdist": log_rdist}
+
+
+@inlined
+def _log(search: Nearest, lists: Lists | None, entry: int, site: int, rdist: Lanes) -> None:
+    if lists is not None:
+        search.log_site[entry] = site
+        lanes.store(search.log_rdist, entry * WIDTH, rdist)
+
+
 @inlined
 def _resume_table(table: np.ndarray, lists: Lists | None, first: int) -> None:
     if lists is not None:
@@ -103,16 +116,13 @@ def _resume_table(table: np.ndarray, lists: Lists | None, first: int) -> None:
 def _update_lists(search: Nearest, lists: Lists | None, state: State, first: int) -> None:
     """The tables say at which rank each distance belongs."""
     if lists is not None:
-        radius, own, logged = state
-        table, widest = search.table, lanes.greatest(radius)
+        radius, _, logged = state
+        table = search.table
         for lane in range(min(WIDTH, len(lists.rdist) - first)):
             _make_room(lists, first + lane, table, lane)
         for entry in range(logged):
-            if search.log_rdist[entry] > widest:
-                continue
-            site = search.log_site[entry]
-            rdist = search.space.measure(search.queries, first // WIDTH, search.points, site)
-            hits = lanes.bits((rdist <= radius) & (own != site))
+            site, rdist = search.log_site[entry], lanes.load(search.log_rdist, entry * WIDTH)
+            hits = lanes.bits(rdist <= radius)
             ranks = lanes.full(0.0)
             for rank in range(len(table) - 1 if hits else 0):
                 ranks += lanes.where(lanes.load(table, rank * WIDTH) < rdist, 1.0, 0.0)
@@ -158,3 +168,16 @@ def _place(lists: Lists, query: int, rank: int, site: int, row: int) -> None:
         if place == lists.site.shape[1] or lists.rdist[at, place] != lists.rdist[at, rank]:
             return
     lists.site[at, place], lists.row[at, place] = site, row
+
+
+def measure_listed(
+    space: Space, queries: np.ndarray, lists: Lists, first_site: int, points: np.ndarray, sites: int
+) -> None:
+    """Fill in the rdist of those listed sites that lie in one block."""
+    for query in range(len(lists.site)):
+        for rank in range(lists.site.shape[1]):
+            site = lists.site[query, rank] - first_site
+            if 0 <= site < sites:
+                lists.rdist[query, rank] = lanes.lane(
+                    space.measure(queries, query >> 4, points, site), query & 15
+                )

@@ -17,6 +17,7 @@ from dpc_dask.kernels.tree import Tree, aligned
 
 MIN_COLUMNS = 6
 GROUP = 6  # sites at a time: their sums fill twelve of the sixteen AVX2 registers
+_ROUGHNESS = 2e-3  # the greatest relative error of a bound that stands in for a distance
 _UNDERFLOW = 1e-30  # covers products too small for float32
 
 
@@ -26,10 +27,15 @@ class Screen(NamedTuple):
     sites: np.ndarray  # (sites + GROUP, columns) float32
     site_norms: np.ndarray
     rdist_scale: float
+    bounds_found: np.ndarray  # scratch: (GROUP, WIDTH) float32, of the last group, less the query norms
+    looseness: float  # if a search takes bounds for distances: one under this share of the norms is too loose
 
 
-def make_screen(queries: np.ndarray, packets: np.ndarray, tree: Tree) -> Screen:
-    """The screen for the given packets of queries against a tree's sites."""
+def make_screen(queries: np.ndarray, packets: np.ndarray, tree: Tree, rough: bool = False) -> Screen:
+    """The screen for the given packets of queries against a tree's sites.
+
+    A search that is `rough` gets the lower bounds in place of the distances, where they are close.
+    """
     columns = queries.shape[1]
     # The median stays with the bulk of the sites, where the bound has to be sharp.
     centre = np.median(tree.points[:: len(tree.points) // 16 + 1, :, 0], axis=0)
@@ -42,7 +48,10 @@ def make_screen(queries: np.ndarray, packets: np.ndarray, tree: Tree) -> Screen:
     padded = len(tree.points) * WIDTH + GROUP
     sites, site_norms = np.zeros((padded, 1, columns), np.float32), np.zeros(padded, np.float32)
     _narrow(tree.points, np.arange(len(tree.points)), centre, scale, shrink, sites, site_norms, columns, 1)
-    return Screen(narrow, query_norms, sites[:, 0], site_norms, scale * scale * (1 + 2.0**-20))
+    found, looseness = aligned((GROUP, WIDTH), np.float32), (1 - shrink) / _ROUGHNESS if rough else np.inf
+    return Screen(
+        narrow, query_norms, sites[:, 0], site_norms, scale * scale * (1 + 2.0**-20), found, looseness
+    )
 
 
 @kernel
@@ -90,7 +99,17 @@ def passing(screen: Screen, packet: int, radius: Lanes, first: int) -> tuple[int
     sites = queries = 0
     for index, product in enumerate((a, b, c, d, e, f)):
         bound = lanes.multiply_add(product, -2.0, lanes.item(screen.site_norms, first + index))
+        lanes.store(screen.bounds_found, index * WIDTH, bound)
         passed = lanes.bits(~(bound > room))
         sites |= (passed != 0) << index
         queries |= passed
     return sites, queries
+
+
+@inlined
+def rough_rdist(screen: Screen, packet: int, site: int, index: int) -> tuple[Lanes, bool]:
+    """Lower bounds for the site at `index` of the last group, and whether all are close to the truth."""
+    norms = lanes.double(lanes.load(screen.query_norms, packet * WIDTH))
+    bound = lanes.double(lanes.load(screen.bounds_found, index * WIDTH)) + norms
+    close = bound > (norms + screen.site_norms[site]) * screen.looseness + _UNDERFLOW / _ROUGHNESS
+    return bound * (1 / screen.rdist_scale), not lanes.any_of(~close)

@@ -24,7 +24,7 @@ import numpy as np
 from dpc_dask.kernels import lanes
 from dpc_dask.kernels.jit import inlined, specialised
 from dpc_dask.kernels.lanes import WIDTH
-from dpc_dask.kernels.screen import GROUP, Screen, passing
+from dpc_dask.kernels.screen import GROUP, Screen, passing, rough_rdist
 from dpc_dask.kernels.spaces import Space, unrolled
 from dpc_dask.kernels.tree import Tree
 
@@ -36,9 +36,9 @@ class Hints(NamedTuple):
     """Known neighbours, which replace the tree for a search that stays within them."""
 
     sites: np.ndarray  # (queries, k) int64, numbered over all blocks
-    first_query: int  # the queries are sites too, numbered from here, and each sees itself
+    rdist: np.ndarray
+    own_site: np.ndarray  # each query's own number: it sees itself too
     first_site: int  # of the block that is searched
-    seen: np.ndarray  # (its sites,) int32 zeros
 
 
 def walk(
@@ -80,18 +80,14 @@ def _walk(
             for query in range(packet * WIDTH, min((packet + 1) * WIDTH, len(hints.sites))):
                 for rank in range(k + 1):
                     site = (
-                        hints.sites[query, rank] if rank < k else hints.first_query + query
+                        hints.sites[query, rank] if rank < k else hints.own_site[query]
                     ) - hints.first_site
-                    if not 0 <= site < tree.sites:
-                        continue
-                    if by_site is not None and hints.seen[site] != packet + 1:
-                        hints.seen[site] = packet + 1
-                        state = search.visit(state, site, space.measure(queries, packet, tree.points, site))
-                    if by_query is not None and hints.seen[site & -WIDTH] != query + 1:
-                        hints.seen[site & -WIDTH] = query + 1
-                        search.meet(
-                            query, site & -WIDTH, space.measure_sites(queries, query, tree.points, site >> 4)
-                        )
+                    if 0 <= site < tree.sites:
+                        rdist = hints.rdist[query, rank] if rank < k else 0.0
+                        if by_site is not None:
+                            state = search.visit(state, site, _alone(query, rdist))
+                        if by_query is not None:
+                            search.meet(query, site & -WIDTH, _alone(site, rdist))
         while depth:
             depth -= 1
             node = lanes.item(stack, depth)
@@ -120,6 +116,12 @@ def _walk(
 
 
 @inlined
+def _alone(place: int, rdist: float) -> Any:
+    """One pair's rdist in its lane. The NaN in the others lies within no radius."""
+    return lanes.where(lanes.from_bits(1 << (place & (WIDTH - 1))), rdist, np.nan)
+
+
+@inlined
 def _visit_leaf(
     search: Search,
     space: Space,
@@ -140,7 +142,10 @@ def _visit_leaf(
             while passed:
                 site = group + lanes.lowest_bit(passed)
                 passed &= passed - 1
-                state = search.visit(state, site, space.measure(queries, packet, points, site))
+                rdist, close = rough_rdist(screen, packet, site, site - group)
+                state = search.visit(
+                    state, site, rdist if close else space.measure(queries, packet, points, site)
+                )
     return state
 
 

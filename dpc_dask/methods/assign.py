@@ -43,5 +43,5 @@ def list_bytes(config: Config, rows: int, columns: int) -> int:
     kernel, k = KERNELS[str(config.density.kernel)], config.density.k
     entry = max(kernel.list_bytes, ASSIGN_RULES[str(config.assign.rule)].list_bytes)
     if kernel.takes == "k" and columns >= LISTED_FROM_COLUMNS:
-        entry += 8  # the lists that stay with the model
+        entry += 16  # the lists that stay with the model
     return entry * (MOST_ADAPTIVE_K if k == "adaptive" else k or default_k(rows))

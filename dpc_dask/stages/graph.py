@@ -75,7 +75,7 @@ class Graph:
 
 
 def find_graph(run: Run, blocks: Blocks, k: int) -> Graph:
-    lists = find_neighbours(run, blocks, k, keep="sites and rdist")
+    lists = find_neighbours(run, blocks, k, keep_lists=True)
     task = functools.partial(_block_graph, blocks, lists)
     stage = run.stage(
         "graph", [lists.stage], lambda folder: run.fill(folder, blocks.count, task, concatenate)

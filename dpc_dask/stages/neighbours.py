@@ -1,27 +1,28 @@
 """Each site's k nearest other sites, over all blocks.
 
 A block's record holds `reach` (the rdist of the k-th), `tied` (another site is as near as the k-th),
-`peak_reach` (see `_ranks`) and `mean_distance`. If lists are kept, it also holds the (sites, k) array
-`site`, by distance and then input row, and if their distances are kept, `rdist`.
+`peak_reach` (see `_ranks`) and `mean_distance`. If lists are kept, it also holds the (sites, k) arrays
+`site` and `rdist`, by distance and then input row.
 """
 
 import functools
 import math
 from dataclasses import dataclass
-from typing import Literal
 
 import numpy as np
 
+from dpc_dask.kernels.jit import specialised
 from dpc_dask.kernels.lanes import WIDTH
-from dpc_dask.kernels.nearest import Lists, Nearest
-from dpc_dask.kernels.spaces import distances, unrolled
-from dpc_dask.kernels.tree import aligned
+from dpc_dask.kernels.nearest import Lists, Nearest, measure_listed, scratch
+from dpc_dask.kernels.spaces import distances
 from dpc_dask.kernels.walk import Search
 from dpc_dask.runtime.run import Run, Stage, add_up
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.search import (
+    Known,
     Queries,
     blocks_in_reach,
+    is_screened,
     members_of,
     other_blocks,
     search_block,
@@ -29,11 +30,10 @@ from dpc_dask.stages.search import (
 )
 from dpc_dask.store.records import Record
 
-LISTED_FROM_COLUMNS = 5  # from here on, a second search costs more than storing and reading the lists
+_ROUGH_FROM_COLUMNS = 40  # from here on, measuring every site that enters a list costs more than the screen
+LISTED_FROM_COLUMNS = 6  # from here on, a second search costs more than storing and reading the lists
 _SLAB_ENTRIES = 1 << 20  # list entries that are searched for at a time
 _LOG_GRID = 2.0**20  # logarithms are summed as whole numbers, so in any order
-
-Keep = Literal["nothing", "sites", "sites and rdist"]
 
 
 @dataclass(frozen=True)
@@ -60,22 +60,26 @@ class Neighbours:
         (mean, variance), half = self._growth(), self.k // 2
         return (math.log(self.k / half) / mean) ** 2 * variance / (1 / half - 1 / self.k) if mean > 0 else 1.0
 
-    def known(self, block: int) -> tuple[np.ndarray, np.ndarray, int] | None:
-        """What `Queries.known` takes, if the lists are kept and worth using."""
+    def known(self, block: int) -> Known | None:
+        """A block's lists, if they are kept and worth using."""
         record = self.stage[block]
         if not self.stage.summary["hints"]:
             return None
-        return record["site"], record["tied"], int(record["first_site"])
+        return Known(
+            record["site"],
+            record["rdist"],
+            np.arange(len(record["tied"])) + record["first_site"],
+            record["tied"],
+        )
 
 
-def find_neighbours(run: Run, blocks: Blocks, k: int, keep: Keep = "nothing") -> Neighbours:
+def find_neighbours(run: Run, blocks: Blocks, k: int, keep_lists: bool = False) -> Neighbours:
     """k is at least 1. Where there are fewer other sites, lists end in site -1 at an infinite rdist."""
     hints = blocks.columns >= LISTED_FROM_COLUMNS
-    keep = "sites" if hints and keep == "nothing" else keep
-    task = functools.partial(_block_neighbours, blocks, k, keep)
+    task = functools.partial(_block_neighbours, blocks, k, keep_lists or hints)
     stage = run.stage(
         "neighbours",
-        [blocks.stage, k, keep],
+        [blocks.stage, k, keep_lists or hints],
         lambda folder: {**run.fill(folder, blocks.count, task, add_up), "k": k, "hints": hints},
     )
     return Neighbours(stage)
@@ -91,15 +95,15 @@ def _ranks(blocks: Blocks, k: int) -> np.ndarray:
     return np.clip([k, k // 2, connecting], 1, k)
 
 
-def _block_neighbours(blocks: Blocks, k: int, keep: Keep, block: int) -> Record:
+def _block_neighbours(blocks: Blocks, k: int, keep_lists: bool, block: int) -> Record:
     count, points, numbers = blocks.size(block), blocks[block]["points"], blocks.numbers(block)
     found = np.full((5, count), np.inf)  # `radius`, `total` and `ranked` of the search
     pending = blocks.packets(block)
-    if keep == "nothing":  # most sites need no list, since their search ends at home
+    if not keep_lists:  # most sites need no list, since their search ends at home
         queries = Queries(points, found[0])
-        search_block(blocks, block, queries, _search(blocks, k, points, numbers, found, None, block), pending)
+        search_block(blocks, block, queries, _search(blocks, k, numbers, found, None, block), pending)
         pending = blocks_in_reach(blocks, queries, pending, other_blocks(blocks, block))[1]
-    fields = {"nothing": [], "sites": ["site"], "sites and rdist": ["site", "rdist"]}[keep]
+    fields = ["site", "rdist"] if keep_lists else []
     record = {name: np.empty((count, k), np.int64 if name == "site" else np.float64) for name in fields}
 
     step = max(_SLAB_ENTRIES // (k * WIDTH), 1)
@@ -129,24 +133,37 @@ def nearest_lists(
     blocks: Blocks, k: int, points: np.ndarray, sites: np.ndarray, home: int
 ) -> tuple[Lists, np.ndarray]:
     """The lists of the given sites, whose packed `points` lie in `home`, and the search's other results."""
-    found, lists = np.full((5, len(sites)), np.inf), Lists.empty(len(sites), k)
-    make_search = functools.partial(_search, blocks, k, points, sites, found, lists)
-    search_blocks(blocks, Queries(points, found[0]), make_search, home)
-    return lists, found
+    if blocks.columns < _ROUGH_FROM_COLUMNS or not is_screened(blocks):
+        return _search_lists(blocks, k, points, sites, home)
+    # Longer lists are found by lower bounds alone, and only those are measured.
+    listed, rough = _search_lists(blocks, k + 4 + k // 8, points, sites, home, rough=True)
+    for block in np.unique(blocks.block_of(listed.site[listed.site >= 0])).tolist():
+        first_site, theirs = int(blocks.offsets[block]), blocks[block]["points"]
+        specialised(measure_listed, blocks.space, points, listed, first_site, theirs, blocks.size(block))
+    # Every other site is at least as far as the last bound. If that proves too little, search again.
+    incomplete = np.partition(listed.rdist, k, axis=1)[:, k] >= rough[0]
+    return _search_lists(blocks, k, points, sites, home, Known(listed.site, listed.rdist, sites, incomplete))
 
 
-def _search(
+def _search_lists(
     blocks: Blocks,
     k: int,
     points: np.ndarray,
     sites: np.ndarray,
-    found: np.ndarray,
-    lists: Lists | None,
-    block: int,
+    home: int,
+    known: Known | None = None,
+    rough: bool = False,
+) -> tuple[Lists, np.ndarray]:
+    found, lists = np.full((5, len(sites)), np.inf), Lists.empty(len(sites), k)
+    queries = Queries(points, found[0], known=known, rough=rough)
+    search_blocks(blocks, queries, functools.partial(_search, blocks, k, sites, found, lists), home)
+    return lists, found
+
+
+def _search(
+    blocks: Blocks, k: int, sites: np.ndarray, found: np.ndarray, lists: Lists | None, block: int
 ) -> Search:
-    tree = blocks.tree(block)
-    # Only the lists measure again. Otherwise the space just converts units, and no tile need be read.
-    space = blocks.geometry.space_between(points, tree) if lists is not None and tree.sites else blocks.space
+    visits = 0 if lists is None else blocks.size(block) + 2 * WIDTH * (k + 6)  # known lists may repeat a site
     return Nearest(
         radius=found[0],
         ranks=_ranks(blocks, k),
@@ -156,10 +173,6 @@ def _search(
         own_site=sites,
         first_site=int(blocks.offsets[block]),
         rows=blocks[block]["row"],
-        space=unrolled(space, blocks.columns),
-        queries=points,
-        points=tree.points,
-        table=aligned((k + 1, WIDTH)),
-        log_site=np.empty(tree.sites, np.int64),
-        log_rdist=np.empty(tree.sites),
+        space=blocks.space,
+        **scratch(k, visits),
     )

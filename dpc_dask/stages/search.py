@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -17,6 +18,15 @@ _ANY_RHO = np.empty(0)
 _LEAST_TILE = 2**21  # distances
 
 
+class Known(NamedTuple):
+    """Lists that hold all the sites within each query's radius, unless they are `incomplete`."""
+
+    sites: np.ndarray
+    rdist: np.ndarray
+    own_site: np.ndarray
+    incomplete: np.ndarray
+
+
 @dataclass(frozen=True)
 class Queries:
     """Packed points that look for sites."""
@@ -24,9 +34,8 @@ class Queries:
     points: np.ndarray
     radius: np.ndarray  # an rdist for each; a search that narrows it does so in this array
     rho: np.ndarray = field(default_factory=lambda: _ANY_RHO)  # if given, only denser sites matter
-    # Each query's neighbours, if the radius is their reach: (sites, whether a tied one is left out,
-    # the first query's own site).
-    known: tuple[np.ndarray, np.ndarray, int] | None = None
+    known: Known | None = None
+    rough: bool = False  # whether close lower bounds will do for distances
 
     @property
     def packets(self) -> np.ndarray:
@@ -37,15 +46,17 @@ def search_block(blocks: Blocks, block: int, queries: Queries, search: Search, p
     """Search one block for the given packets of queries."""
     tree = blocks.tree(block)
     if queries.known is not None and tree.sites:
-        sites, tied, first_query = queries.known
-        listed = ~np.logical_or.reduceat(tied, np.arange(0, len(tied), WIDTH))[packets]
-        hints = Hints(sites, first_query, int(blocks.offsets[block]), np.zeros(tree.sites, np.int32))
+        sites, rdist, own_site, incomplete = queries.known
+        listed = ~np.logical_or.reduceat(incomplete, np.arange(0, len(sites), WIDTH))[packets]
+        hints = Hints(sites, rdist, own_site, int(blocks.offsets[block]))
         walk(search, blocks.space, queries.points, packets[listed], tree, hints=hints)
         packets = packets[~listed]
-    search_tree(blocks, tree, queries.points, search, packets)
+    search_tree(blocks, tree, queries.points, search, packets, queries.rough)
 
 
-def search_tree(blocks: Blocks, tree: Tree, points: np.ndarray, search: Search, packets: np.ndarray) -> None:
+def search_tree(
+    blocks: Blocks, tree: Tree, points: np.ndarray, search: Search, packets: np.ndarray, rough: bool = False
+) -> None:
     if not tree.sites or not len(packets):
         return
     if isinstance(blocks.space, spaces.Tile):  # no tile is much larger than a block against a block
@@ -55,9 +66,12 @@ def search_tree(blocks: Blocks, tree: Tree, points: np.ndarray, search: Search, 
             covered = packets[(packets >= first) & (packets < first + step)]
             walk(search, tile._replace(first_query=first * WIDTH), points, covered, tree)
         return
-    screened = blocks.columns >= screen.MIN_COLUMNS and spaces.sums_squares(blocks.space)
-    sieve = screen.make_screen(points, packets, tree) if screened else None
+    sieve = screen.make_screen(points, packets, tree, rough) if is_screened(blocks) else None
     walk(search, blocks.space, points, packets, tree, sieve)
+
+
+def is_screened(blocks: Blocks) -> bool:
+    return blocks.columns >= screen.MIN_COLUMNS and spaces.sums_squares(blocks.space)
 
 
 def search_blocks(
