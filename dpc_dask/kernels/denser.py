@@ -48,11 +48,12 @@ class NearestDenser(NamedTuple):
     def meet(self, query: int, first_site: int, rdist: Lanes) -> None:
         rho, at = lanes.item(self.query_rho, query), np.uint64(query)
         site_rho = lanes.load_or(self.rho, first_site, -np.inf)
-        hopeful = lanes.bits((site_rho >= rho) & (rdist <= self.radius[at]))
+        within = rdist <= self.radius[at]
+        hopeful = lanes.bits((site_rho >= rho) & within)
         if not hopeful:
             return
         # The nearest of the plainly denser sites bounds the others. Mostly no other is left to look at.
-        hopeful &= lanes.bits(rdist <= lanes.least(lanes.where(site_rho > rho, rdist, np.inf)))
+        hopeful &= lanes.bits(rdist <= lanes.least(lanes.where((site_rho > rho) & within, rdist, np.inf)))
         while hopeful:
             lane = lanes.lowest_bit(hopeful)
             hopeful &= hopeful - 1
