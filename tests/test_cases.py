@@ -63,6 +63,14 @@ def test_an_outlier_is_no_cluster(density, centers):
     assert result.n_clusters == 3
 
 
+@pytest.mark.parametrize("density", [{}, {"dc": 1}])
+@pytest.mark.parametrize("count", [None, 3])
+def test_a_min_size_that_all_clusters_meet_changes_nothing(density, count):
+    points = np.vstack([blobs(), blobs()[::3]])
+    plain = cluster(points, density=density, centers={"n_clusters": count})
+    assert_identical(cluster(points, density=density, centers={"n_clusters": count, "min_size": 2}), plain)
+
+
 def test_min_size_holds_for_every_cluster():
     result = cluster(blobs(), centers={"n_clusters": 9, "min_size": 12})
     assert len(result.size) == 9

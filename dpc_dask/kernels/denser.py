@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from dpc_dask.kernels import lanes
-from dpc_dask.kernels.jit import with_methods
+from dpc_dask.kernels.jit import inlined, with_methods
 from dpc_dask.kernels.lanes import WIDTH, Lanes, Mask
 from dpc_dask.kernels.walk import State, outranks
 
@@ -46,31 +46,52 @@ class NearestDenser(NamedTuple):
         return state, lanes.bits(near & (state[1] <= lanes.item(self.node_rho, 2 * node + 1)))
 
     def meet(self, query: int, first_site: int, rdist: Lanes) -> None:
-        rho, at = lanes.item(self.query_rho, query), np.uint64(query)
-        site_rho = lanes.load_or(self.rho, first_site, -np.inf)
-        within = rdist <= self.radius[at]
-        hopeful = lanes.bits((site_rho >= rho) & within)
-        if not hopeful:
-            return
-        # The nearest of the plainly denser sites bounds the others. Mostly no other is left to look at.
-        hopeful &= lanes.bits(rdist <= lanes.least(lanes.where((site_rho > rho) & within, rdist, np.inf)))
-        while hopeful:
-            lane = lanes.lowest_bit(hopeful)
-            hopeful &= hopeful - 1
-            found, best = lanes.lane(rdist, lane), self.candidates
-            rival = lanes.item(self.rho, first_site + lane), lanes.item(self.rows, first_site + lane)
-            if outranks(rival[0], rival[1], rho, self.query_row[at]) & (
-                (found < self.radius[at])
-                | ((found == self.radius[at]) & outranks(rival[0], rival[1], best[RHO, at], best[ROW, at]))
-            ):
-                self.radius[at], best[SITE, at] = found, self.first_site + first_site + lane
-                best[RHO, at], best[ROW, at] = rival
+        at, row = np.uint64(query), lanes.item(self.query_row, query)
+        rho, site_rho = lanes.item(self.query_rho, query), lanes.load_or(self.rho, first_site, -np.inf)
+        if first_site + WIDTH <= len(self.rows):
+            earlier = lanes.exceeds(row, self.rows, first_site)
+        else:
+            earlier = lanes.load_or(self.rows, first_site, 0.0) < row
+        radius = self.radius[at]
+        hopeful = ((site_rho > rho) | ((site_rho == rho) & earlier)) & (rdist <= radius)  # `outranks`
+        nearest = lanes.least(lanes.where(hopeful, rdist, np.inf))
+        found = lanes.bits(hopeful & (rdist == nearest))
+        site = self.first_site + first_site + lanes.lowest_bit(found | 1 << WIDTH)
+        if (found & (found - 1) != 0) | ((found != 0) & (nearest == radius)):
+            site = _densest(self, query, first_site, found, nearest == radius)
+        # No branch here: whether a leaf holds anything nearer cannot be predicted.
+        self.candidates[SITE, at] = site if found else self.candidates[SITE, at]
+        self.radius[at] = min(nearest, radius)
 
     def resume(self, state: State) -> State:
         return lanes.load_or(self.radius, state[2], -1.0), state[1], state[2]
 
     def finish(self, state: State, first: int) -> None:
-        pass
+        for query in range(first, min(first + WIDTH, len(self.radius))):
+            _describe_holder(self, query)
+
+
+@inlined
+def _describe_holder(search: NearestDenser, query: int) -> None:
+    """Fill in the rho and row of a candidate that was found in this block."""
+    site, at = int(search.candidates[SITE, np.uint64(query)]) - search.first_site, np.uint64(query)
+    if 0 <= site < len(search.rho):
+        search.candidates[RHO, at] = lanes.item(search.rho, site)
+        search.candidates[ROW, at] = lanes.item(search.rows, site)
+
+
+@inlined
+def _densest(search: NearestDenser, query: int, first_site: int, found: int, holder_ties: bool) -> int:
+    """The densest of the equally near sites whose lanes are `found`, and perhaps the query's candidate."""
+    _describe_holder(search, query)
+    best = search.candidates
+    site, rho, row = int(best[SITE, query]), best[RHO, query] if holder_ties else -1.0, best[ROW, query]
+    while found:
+        rival = first_site + lanes.lowest_bit(found)
+        found &= found - 1
+        if outranks(search.rho[rival], search.rows[rival], rho, row):
+            site, rho, row = search.first_site + rival, search.rho[rival], search.rows[rival]
+    return site
 
 
 @with_methods

@@ -310,6 +310,19 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 
 @_primitive
+def exceeds(_: Any, number: Any, array: Any, at: Any) -> Any:
+    """Where `number` is greater than the lanes of an int64 array that holds them all. Nothing is converted."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        data = context.make_array(array)(context, builder, values[1]).data
+        address = builder.bitcast(builder.gep(data, [values[2]]), ir.VectorType(_I64, WIDTH).as_pointer())
+        compare = _by_parts(lambda b, x, y: b.icmp_signed(">", x, y))
+        return compare(builder, _spread(builder, values[0]), builder.load(address, align=8))
+
+    return (_MASK(types.int64, array, types.int64), generate) if array.dtype == types.int64 else None
+
+
+@_primitive
 def store(_: Any, array: Any, at: Any, lanes: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _locate(context, builder, signature, values)[0]

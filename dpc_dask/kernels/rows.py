@@ -55,12 +55,10 @@ def _mix(value: np.uint64) -> np.uint64:
 def fold(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
     """The first row at each distinct position, and each row's index among those. None if all differ."""
     hashed = hashes(points)
-    ordered = np.sort(hashed)  # a vectorised sort beats probing a table that misses the cache
-    if not (ordered[1:] == ordered[:-1]).any():
-        return None
     table = np.full(1 << (2 * len(points)).bit_length(), -1, np.int32)
     firsts, groups = np.empty(len(points), np.int64), np.empty(len(points), np.int32)
-    return firsts[: _fold(points, hashed, table, firsts, groups)], groups
+    count = _fold(points, hashed, table, firsts, groups)
+    return (firsts[:count], groups) if count < len(points) else None
 
 
 @kernel

@@ -46,7 +46,8 @@ def propose_peaks(run: Run, parents: Parents, config: Config, breadth: int) -> P
         count = min(count * 4, MOST_CLUSTERS + 1)
 
     def review(table: Record) -> Record:
-        score = noise.revise(run, density, table)
+        score = table["score"].copy()
+        score[: len(peaks["site"])] = noise.revise(run, density, _without_top_up(table, len(peaks["site"])))
         if settings.n_clusters is not None:
             return {"score": score}
         if settings.prominence is not None:
@@ -58,7 +59,8 @@ def propose_peaks(run: Run, parents: Parents, config: Config, breadth: int) -> P
         least = prominence.threshold(score, island, floor, expected, sites)
         return {"score": np.where(clump, 0.0, score), "prominence": least}
 
-    return Proposal(_topped_up(run, parents, peaks, breadth), _wanted, merges, review)
+    candidates = peaks if settings.n_clusters is None else _topped_up(run, parents, peaks, breadth)
+    return Proposal(candidates, _wanted, merges, review)
 
 
 def _prominences(merges: MergeTree, noise: prominence.Noise, block: int) -> tuple[np.ndarray, Record]:
@@ -77,6 +79,13 @@ def _topped_up(run: Run, parents: Parents, peaks: Record, breadth: int) -> Recor
     count = len(others["site"])
     others |= {"score": np.zeros(count), "saddle_rho": others["rho"], "across": np.full(count, -1)}
     return concatenate([peaks, others])
+
+
+def _without_top_up(table: Record, peaks: int) -> Record:
+    """The first `peaks` candidates, with the regions of the others given back."""
+    owner = owners(table["host"], np.arange(len(table["host"])) < peaks)
+    host = np.where(table["host"] < 0, -1, owner[table["host"]])
+    return take({**table, "host": host, "mass": np.bincount(owner, table["mass"])}, slice(peaks))
 
 
 def _wanted(table: Record) -> np.ndarray:

@@ -106,8 +106,8 @@ def _stored_bytes(opened: Input, columns: int, lists: int, blocks: int) -> int:
 
 
 def _quick_block_rows(rows: int, columns: int, largest: int, workers: int) -> int:
-    """A few blocks for each worker, so that all end at about the same time."""
-    for_balance = min(4 * workers, rows * columns // _LEAST_VALUES) if workers > 1 else 1
+    """Two blocks or more for each worker, so that all end at about the same time."""
+    for_balance = min(2 * workers, rows * columns // _LEAST_VALUES) if workers > 1 else 1
     blocks = max(for_balance, min(rows // _QUICK_ROWS, _FEW_BLOCKS), -(-rows // largest))
     if blocks == 1:
         return min(max(rows, _LEAST_VALUES), largest)  # the row count may be an estimate

@@ -32,9 +32,13 @@ class Mail:
     holders: list[list[str]]  # for each group, the records that hold its rows; at least one
     sent: list[Record]  # the summary of the record that each source kept
 
-    def receive(self, destination: int) -> dict[str, np.ndarray]:
+    def pieces(self, destination: int) -> list[Record]:
+        """A destination's rows as tables, in order."""
         index = destination % self.width if self.width > 1 else destination
-        return _collect(self.folder, self.holders[destination // self.width], index)
+        return _slices(self.folder, self.holders[destination // self.width], index)
+
+    def receive(self, destination: int) -> dict[str, np.ndarray]:
+        return concatenate(self.pieces(destination))
 
 
 def exchange(
@@ -86,7 +90,7 @@ def _send(
 def _relay(folder: Folder, width: int, relay: tuple[str, int, np.ndarray]) -> None:
     name, index, sources = relay
     if name not in folder:
-        table = _collect(folder, [str(source) for source in sources], index)
+        table = concatenate(_slices(folder, [str(source) for source in sources], index))
         destination = table.pop(_DESTINATION)
         _put_sorted(folder, name, table, destination, width)
 
@@ -101,5 +105,5 @@ def _put_sorted(folder: Folder, name: str, table: Record, keys: np.ndarray, coun
     return np.diff(cuts)
 
 
-def _collect(folder: Folder, names: list[str], index: int) -> dict[str, np.ndarray]:
-    return concatenate([folder.store.get_slice(f"{folder.name}/{name}", index) for name in names])
+def _slices(folder: Folder, names: list[str], index: int) -> list[Record]:
+    return [folder.store.get_slice(folder.key(name), index) for name in names]

@@ -114,5 +114,5 @@ def without_lists(
 
 def _shed(lists: Neighbours, block: int) -> Record:
     record = lists.stage[block]
-    shed = ("rdist",) if lists.stage.summary["hints"] else ("rdist", "site")
+    shed = () if lists.stage.summary["hints"] else ("rdist", "site")
     return {name: record[name] for name in record if name not in shed and name[0] != "@"}

@@ -19,7 +19,7 @@ from dpc_dask.store.records import Record
 
 # The arrays that copies and weightless rows do not simply share with a site.
 RHO, DELTA, PARENT = "rho", "delta", "parent"
-_SITE_ROW = "site_row"
+_ROW, _SITE_ROW = "row", "site_row"
 
 
 @dataclass(frozen=True)
@@ -56,8 +56,11 @@ def _send(density: Density, columns: Mapping[str, Column], block: int) -> tuple[
     table = {name: values[name].astype(columns[name].dtype, copy=False).take(site) for name in columns}
     if PARENT in table and blocks.stage.summary["has_copies"]:
         table[_SITE_ROW] = site_row.take(site)
-    chunk = row // blocks.chunk_rows
-    return table | {"place": (row - chunk * blocks.chunk_rows).astype(np.int32)}, chunk, {}
+    starts = np.arange(blocks.chunks + 1) * blocks.chunk_rows
+    chunk = np.arange(blocks.chunks, dtype=np.int32).repeat(
+        np.diff(np.searchsorted(row, starts))
+    )  # rows ascend
+    return table | {_ROW: row}, chunk, {}
 
 
 def _guest_values(density: Density, columns: Mapping[str, Column], block: int) -> Record:
@@ -83,21 +86,28 @@ def _write_chunk(
 ) -> None:
     start = chunk * blocks.chunk_rows
     stop = min(start + blocks.chunk_rows, blocks.rows)
-    table, kept = mail.receive(chunk), blocks.chunk(chunk)
-    place = table.pop("place").astype(np.int64)
-    # Each row's entry in the table; an invalid row gets any, and is overwritten.
-    entry = np.zeros(stop - start, np.int64)
-    entry[place] = np.arange(len(place))
-    if "copy" in kept:
-        entry[kept["copy"]] = entry[kept["original"]]
-    values = {
-        name: table[name].take(entry) if len(place) else np.empty(len(entry), table[name].dtype)
-        for name in table
-    }
-    if _SITE_ROW in values:
-        copies = np.flatnonzero(values[_SITE_ROW] != np.arange(start, stop))
-        values[PARENT][copies], values[DELTA][copies] = values[_SITE_ROW][copies], 0.0
+    pieces, kept = mail.pieces(chunk), blocks.chunk(chunk)
+    places = [piece[_ROW] - start for piece in pieces]
+
+    def in_order(name: str, out: np.ndarray | None = None) -> np.ndarray:
+        values = np.zeros(stop - start, pieces[0][name].dtype) if out is None else out
+        for piece, place in zip(pieces, places, strict=True):
+            values[place] = piece[name]
+        if "copy" in kept:
+            values[kept["copy"]] = values[kept["original"]]
+        return values
+
+    copies, of_copies = np.empty(0, np.int64), {}
+    if _SITE_ROW in pieces[0]:
+        site_row = in_order(_SITE_ROW)
+        copies = np.flatnonzero(site_row != np.arange(start, stop))
+        of_copies = {PARENT: site_row[copies], DELTA: np.zeros(len(copies))}
     for name, target in targets.items():
-        if name in values and "invalid" in kept:
-            values[name][kept["invalid"]] = columns[name].invalid
-        target[start:stop] = values.pop(name) if name in values else kept[name]
+        if name not in columns:
+            target[start:stop] = kept[name]
+            continue
+        values = in_order(name, target[start:stop] if isinstance(target, np.ndarray) else None)
+        if name in of_copies:
+            values[copies] = of_copies[name]
+        values[kept.get("invalid", copies[:0])] = columns[name].invalid
+        target[start:stop] = values  # NumPy skips a copy onto itself
