@@ -1,4 +1,4 @@
-from dpc_dask.cli import main
+from dpc_dask.cli import console
 
 if __name__ == "__main__":  # worker processes import this module again
-    main()
+    console()

@@ -1,6 +1,7 @@
 """The `dpc-dask` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
 import errno
+import gc
 from typing import Any
 
 import click
@@ -51,3 +52,12 @@ def main() -> None:
 
     The exit status is 0 when done, 2 for a bad config or input, and 1 for any other failure.
     """
+
+
+def console() -> None:
+    """`main` in a process of its own, where collecting garbage during imports and at exit is wasted time."""
+    gc.set_threshold(200_000)
+    try:
+        main()
+    finally:
+        gc.freeze()

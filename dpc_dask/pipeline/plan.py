@@ -21,7 +21,7 @@ _QUICK_TILE_ROWS = 1500
 _RECORD_BYTES = 120_000  # of a block's many small files
 _PAIR_BYTES = 48  # a line of `i j distance`: as read, as mail, and in its tile
 _OVERSIZE = 4 / 3  # blocks are cut on a sample, so they may exceed their aim
-_QUICK_ROWS = 250_000  # beyond, a block falls out of the cache and searches slow down
+_QUICK_ROWS = 600_000  # beyond, a block falls out of the cache and searches slow down
 _FEW_BLOCKS = 128  # beyond, shuffles cost more than the cache saves
 _LEAST_VALUES = 30_000  # in a block that is worth a task
 
