@@ -44,10 +44,10 @@ def make_screen(queries: np.ndarray, packets: np.ndarray, tree: Tree, rough: boo
     shrink = 1 - (columns + 11) * 2.0**-23
 
     narrow, query_norms = aligned(queries.shape, np.float32), np.empty(len(queries) * WIDTH, np.float32)
-    _narrow(queries, packets, centre, scale, shrink, narrow, query_norms, 1, WIDTH)
+    _narrow(queries, packets, centre, scale, shrink, narrow, query_norms, False)
     padded = len(tree.points) * WIDTH + GROUP
     sites, site_norms = np.zeros((padded, 1, columns), np.float32), np.zeros(padded, np.float32)
-    _narrow(tree.points, np.arange(len(tree.points)), centre, scale, shrink, sites, site_norms, columns, 1)
+    _narrow(tree.points, np.arange(len(tree.points)), centre, scale, shrink, sites, site_norms, True)
     found, looseness = aligned((GROUP, WIDTH), np.float32), (1 - shrink) / _ROUGHNESS if rough else np.inf
     return Screen(
         narrow, query_norms, sites[:, 0], site_norms, scale * scale * (1 + 2.0**-20), found, looseness
@@ -63,8 +63,7 @@ def _narrow(
     shrink: float,
     out: np.ndarray,
     norms: np.ndarray,
-    lane_step: int,
-    column_step: int,
+    by_site: bool,
 ) -> None:
     columns = points.shape[1]
     for packet in packets:
@@ -73,9 +72,11 @@ def _narrow(
             values = (lanes.load(points, (packet * columns + column) * WIDTH) - centre[column]) * scale
             norm += values * values
             rounded = lanes.single(values)
-            for lane in range(WIDTH):
-                at = packet * columns * WIDTH + lane * lane_step + column * column_step
-                out.flat[at] = lanes.lane(rounded, lane)
+            if by_site:
+                for lane in range(WIDTH):
+                    out[np.uint64(packet * WIDTH + lane), 0, np.uint64(column)] = lanes.lane(rounded, lane)
+            else:
+                lanes.store(out, (packet * columns + column) * WIDTH, rounded)
         # A query too far out for float32 gets NaN, which lets every site pass.
         norm = lanes.where(norm < 1e36, norm * shrink - _UNDERFLOW, np.nan)
         lanes.store(norms, packet * WIDTH, lanes.single(norm))
