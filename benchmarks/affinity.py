@@ -1,4 +1,4 @@
-"""Affinity propagation against its targets: python benchmarks/affinity.py {sklearn,kernel,kmeans,large}"""
+"""Affinity propagation against its targets: python -m benchmarks.affinity {sklearn,kernel,kmeans,large}"""
 
 import argparse
 import shutil
@@ -7,12 +7,12 @@ import time
 from pathlib import Path
 
 import numpy as np
-from harness import WORKLOADS, best_seconds, measure_run, mixture, write_mixture
 from scipy import sparse
 from scipy.spatial import KDTree
 from sklearn.cluster import AffinityPropagation, KMeans
 
 import dpc_dask
+from benchmarks.harness import WORKLOADS, best_seconds, measure_run, mixture, write_mixture
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.messages import Edges, Messages, iterate
 

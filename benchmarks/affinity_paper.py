@@ -1,4 +1,4 @@
-"""Lai and Zhou's experiment: python benchmarks/affinity_paper.py [--data FOLDER]
+"""Lai and Zhou's experiment: python -m benchmarks.affinity_paper [--data FOLDER]
 
 Three blobs at 100 to 2,000 points, and the UCI sets in FOLDER: CSV files with a header, and the class
 in the last column. Every method is asked for the number of classes. scikit-learn's affinity propagation
@@ -13,13 +13,13 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from harness import best_seconds
 from sklearn import metrics
 from sklearn.cluster import AffinityPropagation, KMeans
 from sklearn.datasets import make_blobs
 from sklearn.preprocessing import minmax_scale
 
 import dpc_dask
+from benchmarks.harness import best_seconds
 from dpc_dask.config import load_config
 
 CONFIG = load_config(Path(__file__).parent.parent / "workflows" / "affinity_paper.yaml")

@@ -1,6 +1,6 @@
 """What worker processes cost and gain, and what many blocks cost the driver and the scheduler.
 
-python benchmarks/cluster.py --rows 30000000 --blocks 10000
+python -m benchmarks.cluster --rows 30000000 --blocks 10000
 """
 
 import argparse
@@ -13,10 +13,10 @@ from typing import Any
 
 import psutil
 from distributed import Client
-from harness import THIRTY_GAMMAS, WORKLOADS, measure_run, write_mixture
-from servers import Servers
 
 import dpc_dask
+from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, measure_run, write_mixture
+from benchmarks.servers import Servers
 
 ROWS_IN_A_SMALL_BLOCK = 1024
 

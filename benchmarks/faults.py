@@ -3,7 +3,7 @@
 Two jobs with different results take turns on one output. After every fault the output must be one of
 the two, whole; and whenever the command succeeds, it must be that command's.
 
-    python benchmarks/faults.py --kills 100
+    python -m benchmarks.faults --kills 100
 """
 
 import argparse
@@ -20,10 +20,10 @@ from typing import Any
 
 import numpy as np
 import zarr
-from harness import THIRTY_GAMMAS, WORKLOADS, mixture
-from servers import Servers
 
 import dpc_dask
+from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, mixture
+from benchmarks.servers import Servers
 from dpc_dask.store.results import open_stored
 
 ARRAYS = "rho", "delta", "parent", "labels", "halo", "centers", "size"

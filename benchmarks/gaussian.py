@@ -1,14 +1,14 @@
 """The Gaussian kernel at dc 2% beside W2's cutoff run, and how its time grows with the rows.
 
-python benchmarks/gaussian.py [--rows 1000000]
+python -m benchmarks.gaussian [--rows 1000000]
 """
 
 import argparse
 import functools
 
 import numpy as np
-from harness import THIRTY_GAMMAS, WORKLOADS, best_seconds, mixture
 
+from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, best_seconds, mixture
 from dpc_dask import cluster
 
 TWO_PERCENT = {"kernel": "gaussian", "dc": {"percent": 2}}

@@ -3,7 +3,7 @@
 Needs Linux, iproute2 and user namespaces. All of it happens inside a new namespace, so the machine's
 own network is neither changed nor reachable.
 
-    python benchmarks/namespaces.py
+    python -m benchmarks.namespaces
 """
 
 import argparse
@@ -14,11 +14,11 @@ import time
 from pathlib import Path
 
 import numpy as np
-from faults import ARRAYS
-from harness import THIRTY_GAMMAS, WORKLOADS, mixture
-from servers import Servers
 
 import dpc_dask
+from benchmarks.faults import ARRAYS
+from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, mixture
+from benchmarks.servers import Servers
 
 HOSTS = {"scheduler": "192.0.2.2", "first": "192.0.2.3", "second": "192.0.2.4"}
 

@@ -1,7 +1,7 @@
 """Prediction and reruns against a first run, and `plan` against the measured peaks.
 
-python benchmarks/predict.py --rows 10000000
-python benchmarks/predict.py --rows 10000000 --only plan --cases knn,cutoff --memory 1GB
+python -m benchmarks.predict --rows 10000000
+python -m benchmarks.predict --rows 10000000 --only plan --cases knn,cutoff --memory 1GB
 """
 
 import argparse
@@ -15,9 +15,8 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from harness import measure_run, mixture, write_mixture
-
 import dpc_dask
+from benchmarks.harness import measure_run, mixture, write_mixture
 
 # name: (columns, the share of --rows, the config's sections)
 CASES: dict[str, tuple[int, float, dict[str, Any]]] = {

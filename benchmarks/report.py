@@ -1,6 +1,6 @@
 """The report's size, memory and share of a run's time, and what an estimator costs over `cluster`.
 
-python benchmarks/report.py --rows 100000000
+python -m benchmarks.report --rows 100000000
 """
 
 import argparse
@@ -9,9 +9,9 @@ import tempfile
 from pathlib import Path
 
 from dask.utils import parse_bytes
-from harness import WORKLOADS, best_seconds, measure_command, measure_run, mixture, write_mixture
 
 import dpc_dask
+from benchmarks.harness import WORKLOADS, best_seconds, measure_command, measure_run, mixture, write_mixture
 
 
 def measure_report(folder: Path, rows: int, memory: str) -> None:
