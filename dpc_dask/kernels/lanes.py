@@ -311,7 +311,7 @@ def load(_: Any, array: Any, at: Any) -> Any:
 
 @_primitive
 def exceeds(_: Any, number: Any, array: Any, at: Any) -> Any:
-    """Where `number` is greater than the lanes of an int64 array that holds them all. Nothing is converted."""
+    """Where `number` is greater than the lanes of an int64 array that holds them all."""
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         data = context.make_array(array)(context, builder, values[1]).data

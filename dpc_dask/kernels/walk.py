@@ -76,18 +76,7 @@ def _walk(
         state = search.begin(packet * WIDTH)
         stack[0], depth = 1, 1
         if hints is not None:
-            depth, k = 0, hints.sites.shape[1]
-            for query in range(packet * WIDTH, min((packet + 1) * WIDTH, len(hints.sites))):
-                for rank in range(k + 1):
-                    site = (
-                        hints.sites[query, rank] if rank < k else hints.own_site[query]
-                    ) - hints.first_site
-                    if 0 <= site < tree.sites:
-                        rdist = hints.rdist[query, rank] if rank < k else 0.0
-                        if by_site is not None:
-                            state = search.visit(state, site, _alone(query, rdist))
-                        if by_query is not None:
-                            search.meet(query, site & -WIDTH, _alone(site, rdist))
+            depth, state = 0, _follow_hints(search, hints, tree.sites, by_query, by_site, state, packet)
         while depth:
             depth -= 1
             node = lanes.item(stack, depth)
@@ -113,6 +102,29 @@ def _walk(
                 _meet_leaf(search, space, queries, packet, tree.points, screen, state[0], wanted, first, stop)
                 state = search.resume(state)
         search.finish(state, packet * WIDTH)
+
+
+@inlined
+def _follow_hints(
+    search: Search,
+    hints: Hints,
+    sites: int,
+    by_query: int | None,
+    by_site: int | None,
+    state: State,
+    packet: int,
+) -> State:
+    k = hints.sites.shape[1]
+    for query in range(packet * WIDTH, min((packet + 1) * WIDTH, len(hints.sites))):
+        for rank in range(k + 1):
+            site = (hints.sites[query, rank] if rank < k else hints.own_site[query]) - hints.first_site
+            if 0 <= site < sites:
+                rdist = hints.rdist[query, rank] if rank < k else 0.0
+                if by_site is not None:
+                    state = search.visit(state, site, _alone(query, rdist))
+                if by_query is not None:
+                    search.meet(query, site & -WIDTH, _alone(site, rdist))
+    return state
 
 
 @inlined
