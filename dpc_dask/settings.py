@@ -110,8 +110,8 @@ class Density(Section):
     k: Annotated[Count, Field(le=LARGEST_K)] | Annotated[Literal["adaptive"], _Lowered] | None = _setting(
         "The number of neighbours; `snn` also takes `adaptive`. By default it follows the row count."
     )
-    dc: Positive | Word | dict[Word, Positive] | None = _setting(
-        "The cutoff distance in the metric's units, or a rule such as `{percent: 2}` or `entropy`."
+    dc: Annotated[Positive | Word | dict[Word, Positive], Field(union_mode="left_to_right")] | None = (
+        _setting("The cutoff distance in the metric's units, or a rule such as `{percent: 2}` or `entropy`.")
     )
 
 

@@ -51,6 +51,10 @@ def test_settings_imply_their_method(settings, kernel, rule):
     assert (config.density.kernel, config.centers.rule) == (kernel, rule)
 
 
+def test_a_quoted_number_is_no_rule_for_dc(tmp_path):
+    assert load(tmp_path, PATHS + "density: {dc: '0.15'}").density.dc == 0.15
+
+
 def test_set_changes_adds_and_removes(tmp_path):
     changes = ["density.dc={percent: 2}", "centers.n_clusters=", "output.path=2027", "affinity.links=all"]
     config = load(tmp_path, PATHS + "centers: {n_clusters: 4}", changes)

@@ -4,6 +4,8 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import snn_oracle
+from numpy.testing import assert_allclose, assert_array_equal
 from samples import assert_identical, blob_truth, blobs, expected_rows, public_set
 from sklearn.metrics import adjusted_rand_score
 
@@ -27,6 +29,18 @@ def test_snn_scores_as_the_literal_rule():
         gaps.append(score - float(row["ARI"]))
         assert abs(gaps[-1]) < 0.02 or (columns > 2 and name != "wine"), name
     assert abs(np.mean(gaps)) < 0.02
+
+
+def test_snn_equals_the_dense_oracle_on_the_public_sets():
+    for name, row in expected_rows("snn, literal rule").items():
+        points, size = public_set(name)[0], int(row["parameters"]["K"])
+        result = as_in_paper(name, size)[0]
+        span = np.ptp(points, axis=0)
+        lists = snn_oracle.lists_of((points - points.min(axis=0)) / np.where(span, span, 1), size - 1)
+        assert_allclose(result.rho[lists.first], snn_oracle.snn_rho(lists), rtol=1e-5, err_msg=name)
+        assert_array_equal(
+            result.delta[lists.first], snn_oracle.weighted_delta(lists, result.rho).delta, name
+        )
 
 
 def test_adaptive_snn_finds_the_papers_k_and_scores_as_well():
