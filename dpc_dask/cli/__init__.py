@@ -9,6 +9,7 @@ import click
 from dpc_dask.cli import explore, jobs
 from dpc_dask.cli.stopping import stoppable
 from dpc_dask.errors import DamagedRecordError, DpcError, InputError
+from dpc_dask.runtime.allocator import keep_freed_memory
 from dpc_dask.version import __version__
 
 
@@ -57,6 +58,7 @@ def main() -> None:
 def console() -> None:
     """`main` in a process of its own, where collecting garbage during imports and at exit is wasted time."""
     gc.set_threshold(200_000)
+    keep_freed_memory()
     try:
         main()
     finally:

@@ -1,5 +1,6 @@
 """The one compilation policy: GIL released, IEEE arithmetic, cached on disk."""
 
+import contextlib
 import functools
 import hashlib
 import inspect
@@ -11,6 +12,7 @@ from typing import Any, TypeVar
 
 import numba
 from numba.core import types as numba_types
+from numba.core.caching import FunctionCache
 from numba.extending import overload_method, register_jitable
 
 Function = TypeVar("Function", bound=Callable[..., Any])
@@ -44,11 +46,17 @@ def kernel(function: Function, records: tuple[Any, ...] = ()) -> Function:
         f"{function.__name__}_{hashlib.sha256(b''.join([*texts, repr(records).encode()])).hexdigest()[:12]}"
     )
     copy.__doc__ = function.__doc__
-    jit: Any = numba.njit
-    try:
-        return jit(nogil=True, cache=True, **_OPTIONS)(copy)
-    except RuntimeError:  # no folder to keep a cache in
-        return jit(nogil=True, **_OPTIONS)(copy)
+    compiled: Any = numba.njit(nogil=True, **_OPTIONS)(copy)
+    with contextlib.suppress(RuntimeError):  # no folder to keep a cache in
+        compiled._cache = _Cache(copy)
+    return compiled
+
+
+class _Cache(FunctionCache):
+    """Numba prepares its compiler before any load, which takes 0.3 s. Our machine code needs none of that."""
+
+    def load_overload(self, signature: Any, target_context: Any) -> Any:
+        return self._load_overload(signature, target_context)
 
 
 _variants: dict[Any, Callable[..., Any]] = {}

@@ -298,6 +298,18 @@ def item(_: Any, array: Any, at: Any) -> Any:
 
 
 @_primitive
+def prefetch(_: Any, array: Any, at: Any) -> Any:
+    """Start to bring a flat position into the cache."""
+
+    def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        address = builder.bitcast(_locate(context, builder, signature, values)[0], cgutils.voidptr_t)
+        _call(builder, "llvm.prefetch.p0", ir.VoidType(), address, _I32(0), _I32(3), _I32(1))
+        return context.get_dummy_value()
+
+    return types.none(array, types.int64), generate
+
+
+@_primitive
 def load(_: Any, array: Any, at: Any) -> Any:
     """The lanes from a flat position of a float array that holds them all."""
     kind = _SINGLE if array.dtype == types.float32 else _DOUBLE

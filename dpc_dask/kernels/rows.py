@@ -3,6 +3,7 @@
 import numpy as np
 
 from dpc_dask.kernels.jit import inlined, kernel
+from dpc_dask.kernels.lanes import prefetch
 
 LARGEST_COORDINATE = 1e150  # beyond it, squared distances overflow
 
@@ -65,23 +66,32 @@ def fold(points: np.ndarray) -> tuple[np.ndarray, np.ndarray] | None:
 def _fold(
     points: np.ndarray, hashed: np.ndarray, table: np.ndarray, firsts: np.ndarray, groups: np.ndarray
 ) -> int:
-    count = 0
+    """A slot holds a group, and in its spare bits some of the hash, which settles most collisions."""
+    count, wrap = 0, len(table) - 1
+    group_bits = wrap >> 1
     for row in range(len(points)):
-        slot = np.int64(hashed[row] >> np.uint64(20))
-        while True:
-            slot = (slot + 1) & (len(table) - 1)
-            if table[slot] < 0:
-                table[slot], firsts[count] = count, row
-                count += 1
+        prefetch(table, np.int64(hashed[min(row + 16, len(points) - 1)] >> np.uint64(32)) & wrap)
+        slot, tag = (
+            np.int64(hashed[row] >> np.uint64(32)) & wrap,
+            np.int64(hashed[row]) & 0x7FFFFFFF & ~group_bits,
+        )
+        while table[slot] >= 0:
+            if table[slot] & ~group_bits == tag and _are_equal(points, row, firsts[table[slot] & group_bits]):
                 break
-            other = firsts[table[slot]]
-            same = hashed[other] == hashed[row]
-            for column in range(points.shape[1] if same else 0):
-                same &= points[other, column] == points[row, column]
-            if same:
-                break
-        groups[row] = table[slot]
+            slot = (slot + 1) & wrap
+        else:
+            table[slot], firsts[count] = tag | count, row
+            count += 1
+        groups[row] = table[slot] & group_bits
     return count
+
+
+@inlined
+def _are_equal(points: np.ndarray, row: int, other: int) -> bool:
+    same = True
+    for column in range(points.shape[1]):
+        same &= points[row, column] == points[other, column]
+    return same
 
 
 @kernel

@@ -10,10 +10,9 @@ from typing import NamedTuple
 import numpy as np
 
 from dpc_dask.kernels import lanes
-from dpc_dask.kernels.jit import inlined, kernel
+from dpc_dask.kernels.jit import kernel
 from dpc_dask.kernels.lanes import WIDTH
-
-_SPREAD_SAMPLE = 32
+from dpc_dask.kernels.splitting import arrange, leaf_count
 
 
 class Tree(NamedTuple):
@@ -29,14 +28,10 @@ def leaf_sites_for(columns: int) -> int:
     return WIDTH if columns <= 2 else 2 * WIDTH if columns <= 5 else 4 * WIDTH if columns <= 24 else 8 * WIDTH
 
 
-def _leaf_count(sites: int, leaf_sites: int) -> int:
-    return 1 << max(-(-sites // leaf_sites) - 1, 0).bit_length()
-
-
 def build(points: np.ndarray) -> tuple[Tree, np.ndarray]:
     """The tree over (sites, columns) points, and the point that stands at each position."""
     sites, columns = points.shape
-    order, splits = _arrange(points)
+    order, splits = arrange(points)
     leaf_sites = leaf_sites_for(columns)
     packed = pack(points, order)
     boxes = _boxes(packed, sites, leaf_sites)
@@ -45,14 +40,7 @@ def build(points: np.ndarray) -> tuple[Tree, np.ndarray]:
 
 def leaf_order(points: np.ndarray) -> np.ndarray:
     """An order that puts near points in one packet, as searches like their queries."""
-    return _arrange(points)[0]
-
-
-def _arrange(points: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    order = np.arange(len(points))
-    splits = np.zeros(_leaf_count(len(points), WIDTH), np.int32)
-    _split_nodes(points, order, splits, np.empty(1, np.float32))
-    return order, splits
+    return arrange(points)[0]
 
 
 def aligned(shape: tuple[int, ...], dtype: type = np.float64) -> np.ndarray:
@@ -103,7 +91,7 @@ def site_sums(tree: Tree, node_values: np.ndarray) -> np.ndarray:
 def over_boxes(leaves: np.ndarray) -> Tree:
     """A tree whose leaves are the given (count, 2, columns) boxes, and which holds no points."""
     count, _, columns = leaves.shape
-    first = _leaf_count(count, 1)
+    first = leaf_count(count, 1)
     boxes = np.empty((2 * first, 2, columns))
     boxes[:, 0], boxes[:, 1] = np.inf, -np.inf
     boxes[first : first + count] = leaves
@@ -112,7 +100,7 @@ def over_boxes(leaves: np.ndarray) -> Tree:
 
 
 def _boxes(packed: np.ndarray, sites: int, leaf_sites: int) -> np.ndarray:
-    boxes = np.zeros((2 * _leaf_count(sites, leaf_sites), 2, packed.shape[1]))
+    boxes = np.zeros((2 * leaf_count(sites, leaf_sites), 2, packed.shape[1]))
     _leaf_boxes(packed, leaf_sites // WIDTH, boxes)
     _join_boxes(boxes)
     return boxes
@@ -146,76 +134,3 @@ def _join_boxes(boxes: np.ndarray) -> None:
         for column in range(boxes.shape[2]):
             boxes[node, 0, column] = min(boxes[2 * node, 0, column], boxes[2 * node + 1, 0, column])
             boxes[node, 1, column] = max(boxes[2 * node, 1, column], boxes[2 * node + 1, 1, column])
-
-
-@kernel
-def _split_nodes(points: np.ndarray, order: np.ndarray, splits: np.ndarray, rounded: np.ndarray) -> None:
-    """Depth first, so that a subtree is finished while it is in the cache.
-
-    Each entry of `order` carries its float32 sort key in the upper half. A key that is too coarse
-    can only make the tree slower: the boxes come from the points themselves.
-    """
-    columns, key_bits = points.shape[1], rounded.view(np.int32)
-    for first in range(0, len(order), 2 * WIDTH):
-        size = len(splits) * WIDTH
-        while size > WIDTH:
-            stop = min(first + size, len(order))
-            if first & (size - 1) == 0 and first + size // 2 < stop:
-                column = _widest_column(points, order, first, stop)
-                splits[(len(splits) * WIDTH + first) // size] = column
-                origin = points[order[first] & 0xFFFFFFFF, column]
-                for at in range(np.uint64(first), np.uint64(stop)):
-                    row = order[at] & 0xFFFFFFFF
-                    rounded[0] = lanes.item(points, row * columns + column) - origin
-                    key = np.int64(key_bits[0])
-                    order[at] = (key ^ ((key >> 31) & 0x7FFFFFFF)) << 32 | row
-                _select(order, first, stop, first + size // 2)
-            size //= 2
-    for at in range(len(order)):
-        order[at] &= 0xFFFFFFFF
-
-
-@inlined
-def _widest_column(points: np.ndarray, order: np.ndarray, first: int, stop: int) -> int:
-    """The column with the greatest variance in a sample of the node."""
-    step = max((stop - first) // _SPREAD_SAMPLE, 1)
-    count = (stop - first + step - 1) // step
-    widest, most = 0, -1.0
-    for column in range(points.shape[1]):
-        origin, total, squares = points[order[first] & 0xFFFFFFFF, column], 0.0, 0.0
-        for at in range(count):
-            row = lanes.item(order, first + at * step) & 0xFFFFFFFF
-            gap = lanes.item(points, row * points.shape[1] + column) - origin
-            total += gap
-            squares += gap * gap
-        spread = squares - total * total / count
-        if spread > most:
-            widest, most = column, spread
-    return widest
-
-
-@inlined
-def _select(keys: np.ndarray, first: int, stop: int, rank: int) -> None:
-    """Move the smaller of the distinct keys before `rank`: quickselect without branches in the loop."""
-    seed = first
-    while first < rank < stop:
-        # The median of three pseudo-random places, so that no order of the input is a bad one.
-        seed = seed * 6364136223846793005 + 1442695040888963407
-        a = first + (((seed >> 40) & 0xFFFFFF) * (stop - first) >> 24)
-        b = first + (((seed >> 28) & 0xFFF) * (stop - first) >> 12)
-        c = first + (((seed >> 16) & 0xFFF) * (stop - first) >> 12)
-        pivot = max(min(keys[a], keys[b]), min(max(keys[a], keys[b]), keys[c]))
-        place = a if keys[a] == pivot else b if keys[b] == pivot else c
-        keys[place] = keys[stop - 1]
-        smaller = np.uint64(first)
-        for at in range(np.uint64(first), np.uint64(stop - 1)):
-            key = keys[at]
-            keys[at] = keys[smaller]
-            keys[smaller] = key
-            smaller += np.uint64(key < pivot)
-        keys[stop - 1] = keys[smaller]
-        keys[smaller] = pivot
-        if np.int64(smaller) < rank:
-            first = int(np.int64(smaller)) + 1
-        else:
-            stop = int(np.int64(smaller))

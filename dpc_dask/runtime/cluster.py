@@ -22,7 +22,7 @@ from distributed import Client, KilledWorker, LocalCluster
 from distributed.utils import key_split_group
 
 from dpc_dask.errors import DpcError, InputError
-from dpc_dask.runtime import workers
+from dpc_dask.runtime import allocator, workers
 from dpc_dask.runtime.engine import LEAST_TASK_BYTES, PROCESS_BYTES, Resources, local_resources, memory_budget
 from dpc_dask.runtime.progress import announce_compiling, log
 from dpc_dask.settings import Compute
@@ -32,6 +32,7 @@ _USABLE_SHARE = 0.7  # of a worker's memory limit; at 0.8 it pauses
 _SECONDS_BETWEEN_SURVEYS = 0.2, 2.0  # at first and at most; each adds a line to the scheduler's log
 _SECONDS_TO_CONNECT = 30.0
 _SECONDS_FOR_PROBES = 5.0  # at the start; the answer of a busy worker is looked at later
+_WORKER_VARIABLES = "distributed.nanny.pre-spawn-environ"
 _MORE_VARIABLES = "PYTHONHASHSEED", "__DASK_PARENT_PID"  # that a nanny sets in our own process
 _RESUME = "The same command goes on from the finished blocks."
 _LEAST_SILENCE = 10.0  # seconds that a healthy peer may be silent, as while it imports the package
@@ -183,7 +184,9 @@ def _unsubscribe(client: Client) -> None:
 
 @contextlib.contextmanager
 def _local_cluster(count: int) -> Iterator[LocalCluster]:
+    variables = dask.config.get(_WORKER_VARIABLES) | allocator.ENVIRONMENT
     settings = {
+        _WORKER_VARIABLES: variables,
         "distributed.worker.profile.enabled": False,
         "distributed.scheduler.allowed-failures": 8,  # a death counts against every task queued there
         "distributed.admin.large-graph-warning-threshold": "1GB",
@@ -206,7 +209,7 @@ def _local_cluster(count: int) -> Iterator[LocalCluster]:
         finally:
             with contextlib.suppress(TimeoutError):
                 cluster.close(timeout=10)
-            for name in {*dask.config.get("distributed.nanny.pre-spawn-environ"), *_MORE_VARIABLES}:
+            for name in {*variables, *_MORE_VARIABLES}:
                 os.environ.pop(name, None)
                 os.environ.update({name: environment[name]} if name in environment else {})
 

@@ -213,7 +213,9 @@ def concatenate(records: Sequence[Record]) -> dict[str, np.ndarray]:
 def take(table: Record, rows: Any) -> dict[str, np.ndarray]:
     """Some rows of a table, by index, mask or slice."""
     if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
-        return {name: column.take(rows, axis=0) for name, column in table.items()}
+        return {
+            name: column.take(rows, axis=0, mode="wrap") for name, column in table.items()
+        }  # the quickest mode
     return {name: column[rows] for name, column in table.items()}
 
 

@@ -104,9 +104,6 @@ _preparing, _prepared = threading.Lock(), threading.Event()
 def _prepare_process() -> None:
     with _preparing:
         if not _prepared.is_set():
-            from numba.core.registry import cpu_target
-
-            cpu_target.target_context.refresh()  # slow, and needed by a first load: keep it out of the turns
             numba.core.event.register("numba:compiler_lock", _TakeTurns())
             numba.core.event.register("numba:compile", CompileNotice(_tell_driver))
             _prepared.set()

@@ -97,7 +97,7 @@ def _choose_cuts(found: Scan, geometry: Geometry, block_rows: int, chunks: int) 
     blocks, pending = 0, [(0, 0, np.arange(len(sample)))]
     while pending:
         parent, side, members = pending.pop()
-        cut = _cut(sample[members], load[members], block_rows)
+        cut = _cut(sample.take(members, axis=0), load[members], block_rows)
         if cut is None:
             children[parent][side] = -1 - blocks
             blocks += 1
@@ -117,7 +117,7 @@ def _cut(points: np.ndarray, load: np.ndarray, block_rows: int) -> tuple[int, fl
     parts = int(np.ceil(load.sum() / block_rows - 0.1))
     if parts < 2 or len(points) < 2:
         return None
-    spread = np.abs(points - points[len(points) // 2]).mean(axis=0)
+    spread = np.abs(points[:: len(points) // 500 + 1] - points[len(points) // 2]).mean(axis=0)
     column = int(np.argmax(spread if spread.any() else np.ptp(points, axis=0)))
     order = np.argsort(points[:, column])
     values, below = points[order, column], np.cumsum(load[order])
@@ -184,12 +184,12 @@ def _build_block(mail: Mail, block: int) -> Record:
         tree, order = trees.build(sites["points"])
     position = np.empty(len(sites["row"]), np.int32)
     position[np.concatenate([order, guests])] = np.arange(len(position), dtype=np.int32)
-    mass = sites["mass"].take(order)
+    mass = sites["mass"].take(order) if "mass" in members or folded else sites["mass"]
     return {
         "points": tree.points,
         "boxes": tree.boxes,
         "splits": tree.splits,
-        "row": sites["row"].take(order),
+        "row": sites["row"].take(order, mode="wrap"),  # the quickest mode
         "mass": mass,
         "node_mass": trees.node_sums(tree, mass),
         "member_row": members["row"],

@@ -11,7 +11,7 @@ from dpc_dask.kernels.denser import RDIST, ROW, SITE
 from dpc_dask.kernels.spaces import distances
 from dpc_dask.kernels.tree import pack
 from dpc_dask.runtime.exchange import Mail, exchange
-from dpc_dask.runtime.run import Folder, Run
+from dpc_dask.runtime.run import Folder, Run, take
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.density import Density
 from dpc_dask.stages.search import nearest_sites
@@ -53,13 +53,13 @@ def _send(density: Density, columns: Mapping[str, Column], block: int) -> tuple[
         values = {name: np.concatenate([values[name], guests[name]]) for name in columns}
         site_row = np.concatenate([site_row, record["guest_row"]])
     row, site = record["member_row"], record["member_site"].astype(np.int64)
-    table = {name: values[name].astype(columns[name].dtype, copy=False).take(site) for name in columns}
+    table = {name: values[name].astype(columns[name].dtype, copy=False) for name in columns}
+    table = take(table, site)
     if PARENT in table and blocks.stage.summary["has_copies"]:
         table[_SITE_ROW] = site_row.take(site)
     starts = np.arange(blocks.chunks + 1) * blocks.chunk_rows
-    chunk = np.arange(blocks.chunks, dtype=np.int32).repeat(
-        np.diff(np.searchsorted(row, starts))
-    )  # rows ascend
+    counts = np.diff(np.searchsorted(row, starts))  # rows ascend
+    chunk = np.arange(blocks.chunks, dtype=np.int32).repeat(counts)
     return table | {_ROW: row}, chunk, {}
 
 
