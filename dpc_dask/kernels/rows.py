@@ -99,11 +99,19 @@ def route(
     points: np.ndarray, columns: np.ndarray, cuts: np.ndarray, children: np.ndarray, out: np.ndarray
 ) -> None:
     """Each row's block in a tree of cuts, whose child -1 - b is block b."""
-    for row in range(len(points)):
-        node = 0
-        while node >= 0:
-            node = children[node, np.int64(points[row, columns[node]] >= cuts[node])]
-        out[row] = -1 - node
+    for first in range(0, len(points), 256):  # level by level, so that no row waits for the one before
+        nodes, pending = out[first : first + 256], True
+        nodes[:] = 0
+        while pending:
+            pending = False
+            for at in range(len(nodes)):
+                node = np.uint64(max(nodes[at], 0))
+                value = points[np.uint64(first + at), np.uint64(columns[node])]
+                child = children[node, np.uint64(value >= cuts[node])]
+                nodes[at] = child if nodes[at] >= 0 else nodes[at]
+                pending |= nodes[at] >= 0
+        for at in range(len(nodes)):
+            nodes[at] = -1 - nodes[at]
 
 
 def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

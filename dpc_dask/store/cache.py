@@ -1,4 +1,4 @@
-"""What this process last fetched from an object store, since each block is read by all its neighbours."""
+"""The metadata and remote bytes that this process last read: each block is read by all its neighbours."""
 
 import threading
 from collections import OrderedDict

@@ -36,7 +36,7 @@ class LocalFiles:
         """Write whole or not at all. A missing folder is an error: it tells a task that its run is over."""
         partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
         try:
-            with open(partial, "wb") as file:
+            with open(partial, "wb", buffering=_LEAST_MAPPED_BYTES) as file:
                 file.writelines(pieces)
             os.replace(partial, path)
         except BaseException as error:
@@ -47,23 +47,25 @@ class LocalFiles:
             raise
 
     def read(self, path: str) -> bytes:
-        with open(path, "rb") as file:
+        with open(path, "rb", buffering=0) as file:
             return file.read()
 
     def view(self, path: str, start: int, stop: int) -> Any:
         """Writable bytes, which Numba wants. Mapped, so a search pays only for the pages it touches."""
-        with open(path, "rb") as file:
+        descriptor = os.open(path, os.O_RDONLY)  # fewer system calls, each of which hands over the GIL
+        try:
             if stop - start < _LEAST_MAPPED_BYTES or len(_mappings) >= os.sysconf("SC_OPEN_MAX") // 2:
-                file.seek(start)
                 buffer = bytearray(stop - start)
-                return memoryview(buffer)[: file.readinto(buffer)]
-            if os.fstat(file.fileno()).st_size < stop:
-                return b""
+                return memoryview(buffer)[: os.preadv(descriptor, [buffer], start)]
             skipped = start % mmap.ALLOCATIONGRANULARITY
             size, offset = stop - start + skipped, start - skipped
-            mapping = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_COPY, offset=offset)
-            _mappings.add(mapping)
-            return memoryview(mapping)[skipped:]
+            mapping = mmap.mmap(descriptor, size, access=mmap.ACCESS_COPY, offset=offset)
+        except ValueError:  # the file is too short
+            return b""
+        finally:
+            os.close(descriptor)
+        _mappings.add(mapping)
+        return memoryview(mapping)[skipped:]
 
     def exists(self, path: str) -> bool:
         return os.path.exists(path)

@@ -37,6 +37,7 @@ class ZarrStore:
         self.hidden: set[str] = set()  # damaged folders, which count as absent
         self._remote = is_url(root)
         self._epoch = uuid.uuid4().hex  # processes remember what they read only under this
+        self._drops = 0  # and metadata under this too, since a dropped folder may be made again
 
     def forget(self) -> None:
         """Have every process read and check the records anew."""
@@ -85,10 +86,9 @@ class ZarrStore:
     def _attributes(self, key: str) -> dict[str, Any]:
         path = f"{self.root}/{key}/{METADATA}"
         try:
-            # Scratch folders are dropped and made again, so only a stage's own records are remembered.
-            if self._remote and "~" not in key and not key.endswith(DONE):
-                return _parse_attributes(cached((self._epoch, path), lambda: self.files.read(path)))
-            return _parse_attributes(self.files.read(path))
+            if key.endswith(DONE):  # it tells whether a stage still stands
+                return _parse_attributes(self.files.read(path))
+            return _parse_attributes(cached((self._epoch, self._drops, path), lambda: self.files.read(path)))
         except FileNotFoundError:
             raise DamagedRecordError(self.root, key, "is missing") from None
         except (ValueError, KeyError, TypeError):
@@ -97,7 +97,7 @@ class ZarrStore:
     def _bytes(self, key: str, span: list[int], once: bool = False) -> np.ndarray:
         path = f"{self.root}/{key}/{_CHUNK}"
         try:
-            if self._remote:
+            if self._remote or once:
                 read = functools.partial(self._read_checked, key, *span)
                 return read() if once else cached((self._epoch, path, *span), read)
             status = os.stat(path)
@@ -146,6 +146,7 @@ class ZarrStore:
     def drop(self, folder: str) -> None:
         self.files.remove_file(f"{self.root}/{folder}/{DONE}/{METADATA}")  # first, in case we are cut off
         self.files.remove(f"{self.root}/{folder}")
+        self._drops += 1
 
     def clear(self) -> None:
         for folder in self.folders():
