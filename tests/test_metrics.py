@@ -9,6 +9,7 @@ from scipy.spatial.distance import cdist
 from sklearn.metrics.pairwise import haversine_distances
 
 from dpc_dask import InputError, cluster
+from dpc_dask.kernels import screen, tree
 
 RANDOM = np.random.default_rng(5)
 CLOUD = (
@@ -76,11 +77,47 @@ def test_manhattan_in_a_periodic_box():
 
 
 @pytest.mark.parametrize("offset", [0, 1e7])
-def test_the_float32_screen_never_changes_a_result(offset):
+def test_the_screen_never_changes_a_result(offset):
     points = RANDOM.standard_normal((600, 200)) * 1e-3 + RANDOM.integers(0, 3, (600, 1)) * offset
     points[0] = 1e30
     result = cluster(points, density={"k": 9}, compute={"block_rows": 200})
     found = oracle.brute_force(points, k=9)
+    assert_arrays(result, {"rho": found.rho, "parent": found.parent, "delta": found.delta})
+
+
+@pytest.mark.parametrize("columns", [25, 200])
+@pytest.mark.parametrize("kind", ["normal", "signs", "one-hot", "far and near"])
+def test_int16_bounds_lie_just_under_the_distances(kind, columns):
+    random = np.random.default_rng(columns)
+    points = random.standard_normal((192, columns))
+    queries = {
+        "normal": points,
+        "signs": np.sign(points),
+        "one-hot": np.eye(columns)[random.integers(0, columns, 192)] * points * 9,
+        "far and near": points * 10.0 ** random.integers(-40, 15, (192, 1)),
+    }[kind]
+    sites, order = tree.build(points)
+    found = screen.make_screen(tree.pack(queries), np.arange(12), sites)
+    assert found.sites.words.dtype == np.int32
+    narrow = [
+        side.words.transpose(0, 2, 1).reshape(-1, side.words.shape[1])[:192].copy().view(np.int16).astype(int)
+        for side in found[:2]
+    ]
+    products = narrow[0] @ narrow[1].T
+    assert np.abs(products).max() < 2**31
+    norms = found.queries.norms[:, None].astype(float) + found.sites.norms[:192]
+    bounds = norms - 2 * products * found.queries.steps[:, None] * found.sites.steps[:192]
+    squares = cdist(queries, points[order], "sqeuclidean") * found.rdist_scale
+    assert (bounds <= squares).all()
+    assert (bounds >= squares - 1e-3 * norms).all()
+
+
+@pytest.mark.parametrize("density", [{"k": 9}, {"dc": 7.0}])
+def test_ties_in_many_columns_pass_the_int16_screen(density):
+    points = np.random.default_rng(0).integers(0, 2, (600, 121)).astype(float)
+    points[0] = 1e9
+    result = cluster(points, density=density, compute={"block_rows": 200})
+    found = oracle.brute_force(points, **density)
     assert_arrays(result, {"rho": found.rho, "parent": found.parent, "delta": found.delta})
 
 

@@ -35,6 +35,8 @@ class _VectorModel(models.PrimitiveModel):
 
 _DOUBLE = _Vector(types.float64, ir.VectorType(ir.DoubleType(), WIDTH), f"v{WIDTH}f64")
 _SINGLE = _Vector(types.float32, ir.VectorType(ir.FloatType(), WIDTH), f"v{WIDTH}f32")
+_WORD = _Vector(types.int32, ir.VectorType(_I32, WIDTH))
+_STORED = {kind.dtype: kind for kind in (_DOUBLE, _SINGLE, _WORD)}
 # A mask is kept in parts of one register each. LLVM would squeeze a whole one into bytes at every step.
 _PART = 4
 _PART_BITS = ir.VectorType(ir.IntType(1), _PART)
@@ -131,15 +133,32 @@ def full(_: Any, value: Any) -> Any:
     return _DOUBLE(value), _on_lanes(lambda _, lanes: lanes)
 
 
+def _converted(lanes: _Vector, kind: _Vector) -> Any:
+    def emit(builder: Any, value: Any) -> Any:
+        if _WORD in (lanes, kind):
+            return (builder.fptosi if kind == _WORD else builder.sitofp)(value, kind.llvm)
+        return (builder.fptrunc if kind == _SINGLE else builder.fpext)(
+            value, kind.llvm
+        )  # or it stays as it is
+
+    return kind(lanes), _on_lanes(emit)
+
+
 @_primitive
 def single(_: Any, lanes: Any) -> Any:
     """Round to float32."""
-    return _SINGLE(lanes), _on_lanes(lambda builder, x: builder.fptrunc(x, _SINGLE.llvm))
+    return _converted(lanes, _SINGLE)
 
 
 @_primitive
 def double(_: Any, lanes: Any) -> Any:
-    return _DOUBLE(lanes), _on_lanes(lambda builder, x: builder.fpext(x, _DOUBLE.llvm))
+    return _converted(lanes, _DOUBLE)
+
+
+@_primitive
+def word(_: Any, lanes: Any) -> Any:
+    """Whole numbers as int32."""
+    return _converted(lanes, _WORD)
 
 
 @_primitive
@@ -187,8 +206,24 @@ def floor(_: Any, lanes: Any) -> Any:
 
 @_primitive
 def multiply_add(_: Any, left: Any, right: Any, addend: Any) -> Any:
-    """Fused where the processor can, so its last bit varies between machines: for filters only."""
+    """Fused where the processor can, so its last bit varies between machines: for filters only.
+
+    An int32 stands for two int16, whose two products are both added.
+    """
+    if left == _WORD:
+        return _WORD(left, right, addend), _on_lanes(_add_pair_products)
     return _llvm_function("fmuladd", left, right, addend)
+
+
+def _add_pair_products(builder: Any, left: Any, right: Any, addend: Any) -> Any:
+    """In the shape that LLVM knows as one instruction."""
+    halves, wide = ir.VectorType(ir.IntType(16), 2 * WIDTH), ir.VectorType(_I32, 2 * WIDTH)
+    products = builder.mul(*(builder.sext(builder.bitcast(x, halves), wide) for x in (left, right)))
+    even, odd = (
+        builder.shuffle_vector(products, products, _WORD.llvm(list(range(first, 2 * WIDTH, 2))))
+        for first in (0, 1)
+    )
+    return builder.add(builder.add(even, odd), addend)
 
 
 @_primitive
@@ -311,8 +346,8 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
 
 @_primitive
 def load(_: Any, array: Any, at: Any) -> Any:
-    """The lanes from a flat position of a float array that holds them all."""
-    kind = _SINGLE if array.dtype == types.float32 else _DOUBLE
+    """The lanes from a flat position of an array that holds them all."""
+    kind = _STORED[array.dtype]
 
     def generate(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         address = _locate(context, builder, signature, values)[0]

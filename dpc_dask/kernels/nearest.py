@@ -168,16 +168,3 @@ def _place(lists: Lists, query: int, rank: int, site: int, row: int) -> None:
         if place == lists.site.shape[1] or lists.rdist[at, place] != lists.rdist[at, rank]:
             return
     lists.site[at, place], lists.row[at, place] = site, row
-
-
-def measure_listed(
-    space: Space, queries: np.ndarray, lists: Lists, first_site: int, points: np.ndarray, sites: int
-) -> None:
-    """Fill in the rdist of those listed sites that lie in one block."""
-    for query in range(len(lists.site)):
-        for rank in range(lists.site.shape[1]):
-            site = lists.site[query, rank] - first_site
-            if 0 <= site < sites:
-                lists.rdist[query, rank] = lanes.lane(
-                    space.measure(queries, query >> 4, points, site), query & 15
-                )

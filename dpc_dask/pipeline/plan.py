@@ -22,6 +22,7 @@ _RECORD_BYTES = 120_000  # of a block's many small files
 _PAIR_BYTES = 48  # a line of `i j distance`: as read, as mail, and in its tile
 _OVERSIZE = 4 / 3  # blocks are cut on a sample, so they may exceed their aim
 _QUICK_VALUES = 1_250_000  # beyond, a block falls out of the cache and searches slow down
+_QUICK_WIDE_ROWS = 3000  # with fewer, preparing the search of a block costs more than the cache saves
 _FEW_BLOCKS = 128  # beyond, shuffles cost more than the cache saves
 _LEAST_VALUES = 30_000  # in a block that is worth a task
 
@@ -108,7 +109,8 @@ def _stored_bytes(opened: Input, columns: int, lists: int, blocks: int) -> int:
 def _quick_block_rows(rows: int, columns: int, largest: int, workers: int) -> int:
     """Two blocks or more for each worker, so that all end at about the same time."""
     for_balance = min(2 * workers, rows * columns // _LEAST_VALUES) if workers > 1 else 1
-    blocks = max(for_balance, min(rows * columns // _QUICK_VALUES, _FEW_BLOCKS), -(-rows // largest))
+    for_cache = min(rows * columns // _QUICK_VALUES, rows // _QUICK_WIDE_ROWS, _FEW_BLOCKS)
+    blocks = max(for_balance, for_cache, -(-rows // largest))
     if blocks == 1:
         return min(max(rows, _LEAST_VALUES), largest)  # the row count may be an estimate
     return -(-rows // (-(-blocks // workers) * workers))

@@ -18,7 +18,7 @@ _LEAST_SECONDS = 5.0  # of one core; shorter jobs need no warning
 _OVERREACH = 2.25
 _GAUSSIAN_REACH = 4.5  # in units of dc
 # Nanoseconds of one core for each pair that is measured, in all stages together: (each, each column).
-_SCREENED, _UNSCREENED, _GAUSSIAN, _LOOKED_UP = (0.7, 0.055), (1.0, 0.35), (3.0, 0.15), (40.0, 0.0)
+_SCREENED, _UNSCREENED, _GAUSSIAN, _LOOKED_UP = (0.7, 0.035), (1.0, 0.35), (3.0, 0.15), (40.0, 0.0)
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpc_dask.kernels.jit import specialised
 from dpc_dask.kernels.lanes import WIDTH
-from dpc_dask.kernels.nearest import Lists, Nearest, measure_listed, scratch
+from dpc_dask.kernels.nearest import Lists, Nearest, scratch
+from dpc_dask.kernels.screen import recheck
 from dpc_dask.kernels.spaces import distances
+from dpc_dask.kernels.tree import unpack
 from dpc_dask.kernels.walk import Search
 from dpc_dask.runtime.run import Run, Stage, add_up
 from dpc_dask.stages.blocks import Blocks
@@ -137,12 +138,18 @@ def nearest_lists(
         return _search_lists(blocks, k, points, sites, home)
     # Longer lists are found by lower bounds alone, and only those are measured.
     listed, rough = _search_lists(blocks, k + 4 + k // 8, points, sites, home, rough=True)
-    for block in np.unique(blocks.block_of(listed.site[listed.site >= 0])).tolist():
-        first_site, theirs = int(blocks.offsets[block]), blocks[block]["points"]
-        specialised(measure_listed, blocks.space, points, listed, first_site, theirs, blocks.size(block))
+    _measure_listed(blocks, unpack(points, np.arange(len(sites))), listed)
     # Every other site is at least as far as the last bound. If that proves too little, search again.
     incomplete = np.partition(listed.rdist, k, axis=1)[:, k] >= rough[0]
     return _search_lists(blocks, k, points, sites, home, Known(listed.site, listed.rdist, sites, incomplete))
+
+
+def _measure_listed(blocks: Blocks, queries: np.ndarray, lists: Lists) -> None:
+    entries = np.argsort(lists.site, axis=None)[np.count_nonzero(lists.site < 0) :]
+    for block, places, local in blocks.by_block(lists.site.take(entries)):
+        rdist = np.empty(len(places))
+        recheck(queries, entries[places] // lists.site.shape[1], blocks[block]["points"], local, rdist)
+        lists.rdist.put(entries[places], rdist)
 
 
 def _search_lists(
