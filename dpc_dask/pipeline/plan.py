@@ -24,7 +24,7 @@ _OVERSIZE = 4 / 3  # blocks are cut on a sample, so they may exceed their aim
 _QUICK_VALUES = 1_250_000  # beyond, a block falls out of the cache and searches slow down
 _QUICK_WIDE_ROWS = 3000  # with fewer, preparing the search of a block costs more than the cache saves
 _FEW_BLOCKS = 128  # beyond, shuffles cost more than the cache saves
-_LEAST_VALUES = 30_000  # in a block that is worth a task
+_LEAST_VALUES = 50_000  # in a block that is worth a task
 
 
 @dataclass(frozen=True)

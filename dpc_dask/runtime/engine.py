@@ -1,6 +1,7 @@
 """The schedulers that run a graph of tasks, and what they have to offer."""
 
 import contextlib
+import functools
 import sys
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor, wait
@@ -42,9 +43,12 @@ class Engine(Protocol):
 
 
 def memory_budget(compute: Compute) -> int:
-    """The setting, or half of the tightest limit on this process, those of nested cgroups included."""
-    if compute.memory:
-        return compute.memory
+    return compute.memory or _default_budget()
+
+
+@functools.cache
+def _default_budget() -> int:
+    """Half of the tightest limit on this process, those of nested cgroups included."""
     limits = [psutil.virtual_memory().total]
     with contextlib.suppress(OSError):
         for line in Path("/proc/self/cgroup").read_text().splitlines():
