@@ -26,6 +26,8 @@ class Kernel:
     noise: prominence.Noise  # puts the height of peaks in units of sampling noise
     find_parents: Callable[[Run, Density], Parents] = find_parents
     list_bytes: int = 0  # stored for each entry of the neighbour lists, if it always needs them
+    reach: float = 1.0  # how far it looks, in units of dc
+    pair_cost: tuple[float, float] | None = None  # if more than a search's; see `pipeline.workload`
     counts_self: bool = False  # whether k counts a site in its own list
     assign_rule: str = "parent"  # by default
     adaptive_assign_rule: str | None = None  # by default under `k: adaptive`, if it takes that
@@ -72,7 +74,7 @@ def _gaussian(run: Run, blocks: Blocks, config: Config) -> Density:
 KERNELS = {
     "knn": Kernel("k", _knn, prominence.NEIGHBOUR_NOISE),
     "cutoff": Kernel("dc", _cutoff, prominence.COUNT_NOISE),
-    "gaussian": Kernel("dc", _gaussian, prominence.COUNT_NOISE),
+    "gaussian": Kernel("dc", _gaussian, prominence.COUNT_NOISE, reach=4.5, pair_cost=(3.0, 0.15)),
     "relative_knn": Kernel("k", _relative_knn, graph_noise.RELATIVE_NOISE, list_bytes=LIST_BYTES),
     "snn": Kernel(
         "k",

@@ -74,8 +74,11 @@ METRICS = {
         Mapping(forward=_to_unit_length),
         takes=frozenset({"scale"}),
         no_image="is all zeros, so it has no direction for the cosine metric",
+        drawn_as="their directions",
     ),
-    "haversine": Metric(spaces.Globe, Mapping(forward=_to_globe, backward=_from_globe), check=_check_degrees),
+    "haversine": Metric(
+        spaces.Globe, Mapping(forward=_to_globe, backward=_from_globe), check=_check_degrees, extra_columns=1
+    ),
     "manhattan": Metric(spaces.Manhattan, takes=frozenset({"scale", "period"})),
     "precomputed": Metric(spaces.Tile),
 }

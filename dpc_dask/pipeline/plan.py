@@ -51,7 +51,10 @@ class Plan:
 
 
 def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
-    rows, columns = max(opened.source.rows, 1), len(opened.source.columns) + (config.metric == "haversine")
+    rows, columns = (
+        max(opened.source.rows, 1),
+        len(opened.source.columns) + opened.geometry.metric.extra_columns,
+    )
     lists, decode_bytes = list_bytes(config, rows, columns), opened.source.decode_bytes
     if decode_bytes > resources.task_bytes:
         log.warning(
@@ -83,7 +86,7 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
     sizes = Sizes(block_rows, max(block_rows, min(largest, 1024)))
     held = min(int(block_rows * _OVERSIZE), rows)
     task_bytes = _TASK_BYTES + max(held * site_bytes + has_tiles * _TILE_BYTES * held**2, decode_bytes)
-    quadratic = quadratic_work(config, opened.source, resources.workers)
+    quadratic = quadratic_work(config, opened, resources.workers)
     if quadratic is not None:
         log.info("%s", quadratic)
     return Plan(

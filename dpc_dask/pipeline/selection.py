@@ -63,9 +63,9 @@ def _fields(given: Input, points: Any) -> tuple[dict[str, int | None], bool]:
         description = readers.describe(str(given.path))
         widths = {field.name.casefold(): field.width for field in description.fields}
         lone = len(widths) == 1 and not description.columns and not description.array
-        return {
-            "": sum(width or 1 for width in widths.values())
-        } if lone else widths, description.format == "zarr"
+        if lone:
+            widths = {"": sum(width or 1 for width in widths.values())}
+        return widths, description.format == "zarr"
     if is_frame(points):
         return dict.fromkeys(str(name).casefold() for name in points.columns), False
     shape = points.shape if hasattr(points, "shape") else np.shape(points[:1])

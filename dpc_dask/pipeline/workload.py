@@ -5,9 +5,13 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpc_dask.kernels.rows import hashes
+from dpc_dask.kernels.spaces import sums_squares
 from dpc_dask.methods.kernels import KERNELS, default_k
+from dpc_dask.methods.metrics import METRICS
+from dpc_dask.pipeline.inputs import Input
 from dpc_dask.readers import Source
 from dpc_dask.settings import Config
+from dpc_dask.stages.geometry import Geometry, Mapping, Statistics
 
 _FEW_COLUMNS = 3  # up to here, trees and the Gaussian's cells make every job about linear
 _SAMPLE_ROWS, _SAMPLE_VALUES, _SAMPLED_PARTS = 600, 200_000, 3
@@ -16,9 +20,8 @@ _ROW_SECONDS = 1e-5  # of one core, for all else that a row of many columns cost
 _LEAST_SECONDS = 5.0  # of one core; shorter jobs need no warning
 # A search measures the sites within about this multiple of its radius, since it takes whole leaves.
 _OVERREACH = 2.25
-_GAUSSIAN_REACH = 4.5  # in units of dc
 # Nanoseconds of one core for each pair that is measured, in all stages together: (each, each column).
-_SCREENED, _UNSCREENED, _GAUSSIAN, _LOOKED_UP = (0.7, 0.035), (1.0, 0.35), (3.0, 0.15), (40.0, 0.0)
+_SCREENED, _UNSCREENED, _LOOKED_UP = (0.7, 0.035), (1.0, 0.35), (40.0, 0.0)
 
 
 @dataclass(frozen=True)
@@ -37,23 +40,25 @@ def _duration(seconds: float) -> str:
     return f"{max(seconds, 2):.0f} seconds" if seconds >= 1 else "a second"
 
 
-def quadratic_work(config: Config, source: Source, workers: int) -> Quadratic | None:
-    rows, columns = source.rows, len(source.columns)
+def quadratic_work(config: Config, opened: Input, workers: int) -> Quadratic | None:
+    rows, columns, kernel = (
+        opened.source.rows,
+        len(opened.source.columns),
+        KERNELS[str(config.density.kernel)],
+    )
 
     def seconds(share: float, cost: tuple[float, float]) -> float:
         return share * rows**2 * (cost[0] + cost[1] * columns) * 1e-9
 
     if config.metric == "precomputed":
         return Quadratic("every stage reads all the precomputed distances", seconds(1, _LOOKED_UP) / workers)
-    is_gaussian = config.density.kernel == "gaussian"
-    screened = config.metric != "manhattan" and config.period is None
-    cost = _GAUSSIAN if is_gaussian else _SCREENED if screened else _UNSCREENED
+    cost = kernel.pair_cost or (_SCREENED if sums_squares(opened.geometry.space(columns)) else _UNSCREENED)
     if columns <= _FEW_COLUMNS or seconds(1, cost) < _LEAST_SECONDS:
         return None
-    share = _share_of_pairs(config, source)
+    share = _share_of_pairs(config, opened.source, opened.geometry)
     if share * rows < _LEAST_PAIRS_OF_A_ROW or seconds(share, cost) < _LEAST_SECONDS:
         return None
-    if KERNELS[str(config.density.kernel)].takes == "k":
+    if kernel.takes == "k":
         cause = f"the points spread in too many of their {columns:,} columns for trees to help much"
     else:
         cause = f"the {config.density.kernel} kernel reaches far, in {columns:,} columns"
@@ -63,8 +68,8 @@ def quadratic_work(config: Config, source: Source, workers: int) -> Quadratic | 
     )
 
 
-def _share_of_pairs(config: Config, source: Source) -> float:
-    points = _sample(config, source)
+def _share_of_pairs(config: Config, source: Source, geometry: Geometry) -> float:
+    points = _sample(source, geometry)
     if len(points) < 50:  # such as a Dask collection, which is not computed for this
         return min(2.0 ** len(source.columns) * 100 / source.rows, 1.0)
     squares = (points * points).sum(axis=1)
@@ -78,7 +83,7 @@ def _share_of_pairs(config: Config, source: Source) -> float:
         rank = neighbours * len(points) / source.rows
         nearest = int(np.clip(rank, 2, len(points) - 1))
         radius = distances[:, nearest - 1, None] * (rank / nearest) ** (1 / dimension)
-    reach = radius * (_GAUSSIAN_REACH if config.density.kernel == "gaussian" else 1)
+    reach = radius * KERNELS[str(config.density.kernel)].reach
     # The way to the nearest neighbours is searched in any case, and more widely in more dimensions.
     spacing = distances[:, 1, None] * (16 * len(points) / source.rows) ** (1 / dimension)
     return float((distances <= reach + (_OVERREACH - 1) * spacing).mean())
@@ -90,7 +95,7 @@ def _reach(config: Config, rows: int, distances: np.ndarray) -> tuple[float, flo
     if KERNELS[str(config.density.kernel)].takes == "k":
         return k if isinstance(k, int) else default_k(rows), None
     if isinstance(dc, float):
-        in_own_units = config.scale == "none" and config.metric in ("euclidean", "manhattan")
+        in_own_units = config.scale == "none" and METRICS[config.metric].mapping == Mapping()
         return (0, dc) if in_own_units else (0.02 * rows, None)
     [(rule, number)] = dc.items() if isinstance(dc, dict) else [(dc, 0.0)]
     if rule in ("diameter", "mean"):
@@ -99,8 +104,8 @@ def _reach(config: Config, rows: int, distances: np.ndarray) -> tuple[float, flo
     return counts.get(rule, 0.02 * rows), None
 
 
-def _sample(config: Config, source: Source) -> np.ndarray:
-    """Distinct rows from the heads of a few parts, centred, and roughly as the metric sees them."""
+def _sample(source: Source, geometry: Geometry) -> np.ndarray:
+    """Distinct rows from the heads of a few parts, near the origin, and as the metric sees them."""
     count, columns = len(source.parts), len(source.columns)
     parts = [
         source.parts[at] for at in sorted({count * at // _SAMPLED_PARTS for at in range(_SAMPLED_PARTS)})
@@ -113,11 +118,14 @@ def _sample(config: Config, source: Source) -> np.ndarray:
         if not hasattr(part, "__dask_graph__") and (batch := next(part(), None)) is not None:
             heads.append(batch.points[:: max(len(batch.points) // each, 1)][:each].copy())
     points = np.concatenate(heads)
-    points = points[(np.abs(points) < 1e100).all(axis=1) & points.any(axis=1)]
-    if not len(points):
+    points = points[(np.abs(points) < 1e100).all(axis=1)]
+    if len(points) < 2:
         return points
-    if config.scale != "none" or config.metric == "mahalanobis":
-        points = (points - points.mean(axis=0)) / np.maximum(points.std(axis=0), 1e-100)
-    if config.metric == "cosine":
-        points = points / np.maximum(np.linalg.norm(points, axis=1, keepdims=True), 1e-100)
-    return (points - points.mean(axis=0))[np.unique(hashes(points), return_index=True)[1]]
+    mean = points.mean(axis=0)
+    moments = (lambda: (mean, points.var(axis=0))), (lambda: (mean, np.cov(points.T)))
+    points = geometry.fitted_to(Statistics(points.min(axis=0), points.max(axis=0), *moments)).transform(
+        points
+    )
+    points = points[np.isfinite(points).all(axis=1)]
+    points = points[np.unique(hashes(points), return_index=True)[1]]
+    return points - points[:1]

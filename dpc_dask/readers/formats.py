@@ -42,7 +42,6 @@ FORMATS = (
     TEXT,
     Format("hdf5", "hdf5", (".h5", ".hdf5", ".hdf", ".he5", ".h5ad", ".nc"), extra="hdf5"),
 )
-_BY_SUFFIX = {suffix: entry for entry in FORMATS for suffix in entry.suffixes}
 _ZARR_MARKS = ("zarr.json", ".zarray", ".zgroup")
 
 
@@ -58,12 +57,13 @@ def identify(path: str) -> tuple[Format, list[File]]:
     files = [file for file in list_files(path) if not any(map(_is_hidden, below_root(file).parts))]
     if not files:
         raise InputError(f"input.path: there are no files at {place}. Check the path.")
-    known = [file for file in files if file.suffix in _BY_SUFFIX]
-    found = {_BY_SUFFIX[file.suffix]: file for file in known}
+    by_suffix = {suffix: entry for entry in FORMATS for suffix in entry.suffixes}
+    known = [file for file in files if file.suffix in by_suffix]
+    found = {by_suffix[file.suffix]: file for file in known}
     if not found:
         raise InputError(
             f"input.path: {place} is not one Zarr store (it has no zarr.json, .zarray or .zgroup), and no "
-            f"file there ends in {listing(_BY_SUFFIX)}. Save or rename the data as one of these."
+            f"file there ends in {listing(by_suffix)}. Save or rename the data as one of these."
         )
     if len(found) > 1:
         raise InputError(

@@ -54,9 +54,8 @@ def lay_out(
     if config.metric == "haversine":
         return Plane((names[1], names[0]), True, "", *positions(lambda points: restore(points)[:, ::-1]))
     if len(names) == 2:
-        same_units = config.scale == "none" and config.metric != "mahalanobis"
-        method = "their directions" if config.metric == "cosine" else ""
-        return Plane((names[0], names[1]), same_units, method, *positions(restore))
+        same_units = not blocks.geometry.fitted
+        return Plane((names[0], names[1]), same_units, blocks.geometry.metric.drawn_as, *positions(restore))
     if len(names) == 1:
         x, mark_x = positions(restore)
         mark_rho = blocks.gather(model.density.rho, marks)

@@ -1,7 +1,7 @@
 """From input coordinates to the space in which sites are searched, and back."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -48,6 +48,8 @@ class Metric:
     has_means: bool = False  # whether the mean of sites minimises their squared distances, if not periodic
     check: Callable[[np.ndarray, np.ndarray], None] | None = None  # raises on the columns' low and high
     no_image: str = "has no position under this metric"
+    extra_columns: int = 0  # that the mapping adds
+    drawn_as: str = ""  # what a map of the sites shows, if the mapping loses something
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,9 @@ class Geometry:
         if self.period is None:
             return None
         return np.broadcast_to([size or np.inf for size in self.period], columns).astype(np.float64)
+
+    def fitted_to(self, statistics: Statistics) -> "Geometry":
+        return replace(self, fitted={**self.scale.fit(statistics), **self.metric.mapping.fit(statistics)})
 
     def transform(self, points: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):  # invalid rows are judged afterwards

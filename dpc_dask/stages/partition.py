@@ -43,7 +43,7 @@ def partition(
 
     def compute(folder: Folder) -> Record:
         found = scan()
-        fitted = replace(geometry, fitted=_fit(run, found, geometry))
+        fitted = _fit(run, found, geometry)
         chunks = -(-found.rows // sizes.chunk_rows)
         cuts, piles = _choose_cuts(found, fitted, sizes.block_rows, chunks)
         send = functools.partial(_route_chunk, found, fitted, cuts, sizes.chunk_rows, piles)
@@ -77,12 +77,12 @@ class _Chunks(Folder):
         return super().key(f"chunk-{record}")
 
 
-def _fit(run: Run, found: Scan, geometry: Geometry) -> Record:
+def _fit(run: Run, found: Scan, geometry: Geometry) -> Geometry:
     low, high = found.stage.summary["box"]
     if geometry.metric.check:
         geometry.metric.check(low, high)
     statistics = Statistics(low, high, lambda: moments(run, found, False), lambda: moments(run, found, True))
-    return {**geometry.scale.fit(statistics), **geometry.metric.mapping.fit(statistics)}
+    return geometry.fitted_to(statistics)
 
 
 def _choose_cuts(found: Scan, geometry: Geometry, block_rows: int, chunks: int) -> tuple[Cuts, bool]:
