@@ -9,6 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import KINDS, assert_arrays, assert_identical, awkward_points, block_rows
 
 from dpc_dask import cluster
+from dpc_dask.kernels import tree
 from dpc_dask.runtime import exchange
 
 whole_dc = st.sampled_from([1.0, 2.0, np.sqrt(2), 5.0])
@@ -61,11 +62,11 @@ def test_saddles(points, density, rows, prominence):
         points, density=density, centers={"prominence": prominence}, compute={"block_rows": rows}
     )
     found = oracle.brute_force(points, **density, rho=result.rho)
-    tree, peaks = result.merge_tree, oracle.saddles(found)[0]
-    order = np.argsort(tree["row"])
-    assert_array_equal(tree["row"][order], found.first[sorted(peaks)])
-    assert_array_equal(tree["saddle_rho"][order], [(peaks[peak] or [np.nan])[0] for peak in sorted(peaks)])
-    assert set(result.centers) == set(tree["row"][tree["prominence"] >= prominence])
+    merges, peaks = result.merge_tree, oracle.saddles(found)[0]
+    order = np.argsort(merges["row"])
+    assert_array_equal(merges["row"][order], found.first[sorted(peaks)])
+    assert_array_equal(merges["saddle_rho"][order], [(peaks[peak] or [np.nan])[0] for peak in sorted(peaks)])
+    assert set(result.centers) == set(merges["row"][merges["prominence"] >= prominence])
     assert_arrays(result, oracle.by_row(found, oracle.merge_basins(found, set(found.site[result.centers]))))
 
 
@@ -93,3 +94,24 @@ def test_defaults_do_not_depend_on_blocks_workers_or_shuffle_levels(kind, monkey
     whole = cluster(points, scale="standard", compute={"workers": 1})
     monkeypatch.setattr(exchange, "MOST_DIRECT", 4)
     assert_identical(cluster(points, scale="standard", compute={"block_rows": 250, "workers": 3}), whole)
+
+
+def test_spare_workers_share_the_search_for_parents():
+    points = np.random.default_rng(3).standard_cauchy((1200, 5))
+    result, count = with_gammas(points, {"k": 5}, 300, count=9)
+    compute = {"block_rows": 300, "workers": 28, "memory": "4GB"}
+    shared = cluster(
+        points, density={"k": 5}, centers={"rule": "gamma", "n_clusters": count}, compute=compute
+    )
+    assert_identical(shared, result)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("shape", [(17, 1), (5000, 1), (4097, 2), (9000, 3), (3000, 8)])
+def test_the_children_of_a_node_lie_apart(kind, shape):
+    points = np.ascontiguousarray(KINDS[kind](np.random.default_rng(4), shape), float)
+    built, order = tree.build(points)
+    assert_array_equal(np.sort(order), np.arange(len(points)))
+    for node, column in list(enumerate(built.splits))[1:]:
+        overlap = built.boxes[2 * node, 1, column] - built.boxes[2 * node + 1, 0, column]
+        assert overlap <= 1e-6 * np.ptp(points[:, column])  # sort keys are float32

@@ -19,7 +19,7 @@ from dask.task_spec import TaskRef
 from dpc_dask.kernels.denser import RDIST, ROW, SITE, better_candidates, no_candidates
 from dpc_dask.kernels.spaces import distances
 from dpc_dask.kernels.tree import pack, unpack
-from dpc_dask.runtime.run import Folder, Run, Stage, add_tasks, stack
+from dpc_dask.runtime.run import FAN_IN, Folder, Run, Stage, add_tasks, stack
 from dpc_dask.stages.blocks import Blocks, store_chunk
 from dpc_dask.stages.density import Density
 from dpc_dask.stages.search import (
@@ -33,7 +33,7 @@ from dpc_dask.stages.search import (
 )
 from dpc_dask.store.records import Record
 
-_MOST_SHARES = 4
+_MOST_SHARES = 8
 
 
 @dataclass(frozen=True)
@@ -74,7 +74,9 @@ def find_parents(run: Run, density: Density) -> Parents:
             block: [TaskRef(key)] for block, key in zip(todo, at_home, strict=True)
         }
         if todo and blocks.count > 1:
-            abroad = _candidates_abroad(graph, density, at_home)
+            abroad = _candidates_abroad(
+                graph, density, at_home, _shares(blocks, run.engine.resources.workers)
+            )
             graph = dict(abroad.__dask_graph__())
             for place, block in enumerate(todo):
                 found[block].append(TaskRef((abroad.name, place, 0)))
@@ -85,11 +87,15 @@ def find_parents(run: Run, density: Density) -> Parents:
     return Parents(run.stage("delta", [density.stage], compute), density)
 
 
-def _candidates_abroad(graph: dict[Any, Any], density: Density, at_home: list[Any]) -> Any:
+def _shares(blocks: Blocks, workers: int) -> int:
+    """Each costs tasks and prunes less, so there are more than two only to occupy spare workers."""
+    return min(max(workers // blocks.count, 1 if blocks.count <= FAN_IN else 2), _MOST_SHARES)
+
+
+def _candidates_abroad(graph: dict[Any, Any], density: Density, at_home: list[Any], shares: int) -> Any:
     """A (travellers, 4) Dask array of the best candidates, with a chunk for each search at home."""
     import dask.array as da
 
-    shares = min(math.ceil(math.log(density.blocks.count, 8)), _MOST_SHARES)
     leaving = add_tasks(graph, "travellers", _travellers_of, [TaskRef(key) for key in at_home])
     grid = [(TaskRef(key), share) for key in leaving for share in range(shares)]
     search = functools.partial(_search_share, density, shares)
