@@ -1,12 +1,17 @@
 """Inputs that break other tools: repeats, ties, counts, thresholds, tiny and invalid data."""
 
+import time
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 import oracle
 import pytest
+import zarr
 from numpy.testing import assert_array_equal
 from samples import assert_arrays, assert_identical, blob_truth, blobs, grids, same_partition
 
-from dpc_dask import InputError, cluster
+from dpc_dask import InputError, cluster, readers
 from dpc_dask.kernels import rows as row_kernels
 from dpc_dask.pipeline.model import open_model
 
@@ -167,3 +172,30 @@ def test_more_than_two_to_the_31_pairs():
 
 def test_zero_and_minus_zero_are_one_site():
     assert_array_equal(row_kernels.fold(np.array([[0.0], [1.0], [-0.0]]))[1], [0, 1, 0])
+
+
+def test_large_chunks_are_read_in_turns_or_refused(monkeypatch):
+    stored = zarr.create_array({}, data=blobs(), chunks=(30, 2))
+    compute, opened, active, most = {"memory": "1GB", "workers": 4}, readers.wrap, [], []
+
+    def with_chunks_of(size):
+        def watched(part):
+            active.append(part)
+            time.sleep(0.01)
+            most.append(len(active))
+            yield from part()
+            active.remove(part)
+
+        def wrap(*arguments, **extras):
+            source = opened(*arguments[:2], 480, **extras)
+            return replace(source, parts=[partial(watched, part) for part in source.parts], decode_bytes=size)
+
+        monkeypatch.setattr(readers, "wrap", wrap)
+        return cluster(stored, compute=compute)
+
+    expected = cluster(blobs())
+    assert_identical(with_chunks_of(300 * 10**6), expected)
+    assert len(most) == 10
+    assert max(most) <= 2
+    with pytest.raises(InputError, match=r"takes about 1,200MB to read.*smaller chunks"):
+        with_chunks_of(1200 * 10**6)

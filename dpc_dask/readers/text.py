@@ -54,11 +54,20 @@ def _inspect(file: File) -> _Table:
     encoding = "utf_8_sig" if decoded.encoding == "utf_8" else decoded.encoding
     preamble = b"".join(head.splitlines(keepends=True)[: layout.first_line])
     data = head[len(preamble) :]
-    # A quoted cell may hold a line break, so a file that uses quotes has to be read from its start.
-    can_cut = not (file.compression or "16" in encoding or b'"' in data or re.search(rb"\r[^\n]", data))
+    # A quoted cell may hold a line break, so a file that has quotes, or may get some, is read from its start.
+    may_quote = b'"' in data or _has_free_text(layout)
+    can_cut = not (file.compression or "16" in encoding or may_quote or re.search(rb"\r[^\n]", data))
     size = file.size * (_USUAL_COMPRESSION if file.compression else 1)
     rows = len(layout.rows) if whole else len(layout.rows) * max(size, len(head)) // len(head)
     return _Table(file, encoding, layout, rows, whole, len(preamble) if can_cut else None)
+
+
+def _has_free_text(layout: Layout) -> bool:
+    """Whether a column holds phrases, or nothing so far, as one for remarks does."""
+    columns = zip(*(row.cells for row in layout.rows), strict=False)
+    return any(
+        not any(cells) or any(re.search(r"[^\W\d] [^\W\d]", cell) for cell in cells) for cells in columns
+    )
 
 
 def _inspect_all(files: Sequence[File]) -> Iterator[_Table]:

@@ -12,6 +12,7 @@ from dask.task_spec import TaskRef
 from dpc_dask.errors import DpcError, InputError
 from dpc_dask.kernels.rows import LARGEST_COORDINATE, survey
 from dpc_dask.readers import Batch, Part, Source
+from dpc_dask.runtime.engine import Resources
 from dpc_dask.runtime.run import Folder, Run, Stage, add_tasks, concatenate, put_block, summary_of, take
 from dpc_dask.store.records import Record
 
@@ -52,9 +53,11 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
             raise InputError(_NO_ROWS)
         before = source.fingerprint and source.fingerprint()
         graph: dict[Any, Any] = {}
-        parts = [(index, _reference(graph, part)) for index, part in enumerate(source.parts)]
-        task = functools.partial(_scan_part, folder, source.columns, sample_rate)
-        summary = run.reduce_graph(graph, add_tasks(graph, "scan", task, parts, spread=True), _merge)
+        parts = [_reference(graph, part) for part in source.parts]
+        turns = 1 if graph else reading_turns(source, run.engine.resources)
+        shares = [(first, *parts[first : first + turns]) for first in range(0, len(parts), turns)]
+        task = functools.partial(_scan_parts, folder, source.columns, sample_rate)
+        summary = run.reduce_graph(graph, add_tasks(graph, "scan", task, shares, spread=True), _merge)
         if source.fingerprint and source.fingerprint() != before:
             folder.drop()
             raise DpcError("The input changed while it was being read. Run again when it is complete.")
@@ -73,6 +76,19 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
     if not summary["weight_exponents"].any():
         raise InputError("Every weight is 0, so there is nothing to cluster.")
     return found
+
+
+def reading_turns(source: Source, resources: Resources) -> int:
+    """The parts that one task reads in turn. It is more than 1 if memory cannot hold one for each worker."""
+    if source.decode_bytes <= resources.task_bytes:
+        return 1
+    room = resources.workers * resources.task_bytes
+    if source.decode_bytes > max(room, resources.memory_bytes):
+        raise InputError(
+            f"One chunk of the input takes about {source.decode_bytes // 10**6:,}MB to read, which is "
+            "more than compute.memory allows. Raise that, or store the input in smaller chunks."
+        )
+    return -(-len(source.parts) // max(room // source.decode_bytes, 1))
 
 
 def invalid_rows(count: int, rows: int, first_row: int, fault: str) -> InputError:
@@ -95,6 +111,12 @@ def _reference(graph: dict[Any, Any], part: Any) -> Any:
     if part.key not in graph:
         graph.update(part.__dask_graph__())
     return TaskRef(part.key)
+
+
+def _scan_parts(
+    folder: Folder, names: tuple[str, ...], sample_rate: float, first: int, *parts: Part
+) -> Record:
+    return _merge([_scan_part(folder, names, sample_rate, *numbered) for numbered in enumerate(parts, first)])
 
 
 def _scan_part(folder: Folder, names: tuple[str, ...], sample_rate: float, index: int, part: Part) -> Record:

@@ -86,6 +86,12 @@ def test_quoted_line_breaks_stay_in_their_cell(tmp_path):
     assert set(found.id) == {"a\n1,2\nb"}
 
 
+@pytest.mark.parametrize("remark", ["", "all is well"])
+def test_a_first_quoted_line_break_may_come_late(tmp_path, remark):
+    path = save(tmp_path, "x,remark\n" + f"1.5,{remark}\n" * 40_000 + '2.5,"see\n1,2\nabove"\n' * 5000)
+    assert read(path, 9973, columns=["x"]).points[:, 0].tolist() == [1.5] * 40_000 + [2.5] * 5000
+
+
 @pytest.mark.parametrize("name", ["a.csv", "a.csv.gz"])
 @pytest.mark.parametrize(
     ("row", "message"),
