@@ -33,7 +33,7 @@ from dpc_dask.methods.centers import CENTER_RULES
 from dpc_dask.methods.dc import DC_RULES
 from dpc_dask.methods.kernels import KERNELS
 
-MOST_ROWS = {8: 10**7, 32: 10**6, 128: 10**5}  # by columns; beyond, a cell takes many minutes
+MOST_ROWS = {8: 10**6, 32: 10**6, 128: 10**5}  # by columns; beyond, a cell takes many minutes
 MOST_PRECOMPUTED_ROWS, MOST_PEER_COLUMNS = 5000, 8
 CENTER_SETTINGS = {"gamma": {"n_clusters": 30}, "threshold": {"min_delta": 40}, "rows": {"rows": [1, 2]}}
 DC_NUMBERS = {"percent": 0.1, "neighbors": 100, "diameter": 0.002, "mean": 0.005}

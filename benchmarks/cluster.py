@@ -33,14 +33,11 @@ def compare_schedulers(folder: Path, rows: int) -> None:
         return measured.seconds
 
     seconds(100_000, "threads", 2)  # compiles
-    threads, two, one = (
-        seconds(rows, "threads", 2),
-        seconds(rows, "processes", 2),
-        seconds(rows, "processes", 1),
-    )
-    print(f"{rows:,} rows: 2 threads {threads:.1f} s, 2 processes {two:.1f} s, 1 process {one:.1f} s")
-    print(f"2 processes against 2 threads: {two / threads:.2f} x the time (target: 1.3 at 30M rows)")
-    print(f"2 workers against 1: {one / two:.2f} x as fast")
+    times = {(way, count): seconds(rows, way, count) for way in ("threads", "processes") for count in (2, 1)}
+    for way in "threads", "processes":
+        one, two = times[way, 1], times[way, 2]
+        print(f"{rows:,} rows on {way}: one {one:.1f} s, two {two:.1f} s, {one / two:.2f} x as fast")
+    print(f"2 processes against 2 threads: {times['processes', 2] / times['threads', 2]:.2f} x the time")
 
 
 def many_blocks(folder: Path, blocks: int) -> None:

@@ -1,6 +1,6 @@
 """The whole command from disk to disk: time, peak memory, and a check against streamed brute force.
 
-python -m benchmarks.scale FOLDER --rows 1e7 --scipy --again
+python -m benchmarks.scale FOLDER --rows 1e7 --repeats 5 --peer COMMAND --again
 python -m benchmarks.scale FOLDER --rows 1e8 --memory 1GB
 python -m benchmarks.scale FOLDER --rows 3e8 --memory 2GB --defaults --exemplars 100 --check 20
 python -m benchmarks.scale FOLDER --rows 1e7 --formats
@@ -20,6 +20,7 @@ from dask.system import CPU_COUNT
 import dpc_dask
 from benchmarks.baseline import scipy_density_peaks
 from benchmarks.harness import BATCH_ROWS, THIRTY_GAMMAS, WORKLOADS, best_seconds, measure_run, write_mixture
+from benchmarks.peers import peer_seconds
 
 
 def report(title: str, folder: Path, points: Path, fresh: bool = True, **sections: Any) -> float:
@@ -97,6 +98,8 @@ def main() -> None:
     parser.add_argument("--exemplars", type=int)
     parser.add_argument("--report", action="store_true", help="also write the HTML report")
     parser.add_argument("--scipy", action="store_true", help="also time the SciPy baseline, in memory")
+    parser.add_argument("--peer", help="also time this command, in memory; see benchmarks.peers")
+    parser.add_argument("--repeats", type=int, default=1, help="of the first run; the median counts")
     parser.add_argument("--again", action="store_true", help="then run again with new centres")
     parser.add_argument(
         "--formats", action="store_true", help="also from Parquet and CSV, and with haversine"
@@ -114,7 +117,10 @@ def main() -> None:
         sections["affinity"] = {"n_clusters": arguments.exemplars}
     if arguments.report:
         sections["output"] = {"report": "report.html"}
-    seconds = report("Zarr", folder, points, **sections)
+    seconds = float(np.median([report("Zarr", folder, points, **sections) for _ in range(arguments.repeats)]))
+    if arguments.peer:
+        other = peer_seconds(arguments.peer, zarr.open_array(points, mode="r")[:], density)
+        print(f"The peer in memory: {other:.1f} s, {other / seconds:.2f} x our {seconds:.2f} s")
     if arguments.report:
         print(f"  report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
     if arguments.check:

@@ -60,7 +60,10 @@ class Cluster:
     ) -> list[Any]:
         groups = list({key_split_group(key) for key in graph})
         self._last_working = time.monotonic()
-        futures = self.client.get({key: self._guarded(node) for key, node in graph.items()}, keys, sync=False)
+        guarded = {key: self._guarded(node) for key, node in graph.items()}
+        # Dask's advice on large graphs is nothing that a user could follow.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1GB"}):
+            futures = self.client.get(guarded, keys, sync=False)
         gathering, total = _begin(self.client, self.client.gather, futures, direct=False), len(keys)
         pause, longest_pause = _SECONDS_BETWEEN_SURVEYS
         try:
@@ -189,7 +192,6 @@ def _local_cluster(count: int) -> Iterator[LocalCluster]:
         _WORKER_VARIABLES: variables,
         "distributed.worker.profile.enabled": False,
         "distributed.scheduler.allowed-failures": 8,  # a death counts against every task queued there
-        "distributed.admin.large-graph-warning-threshold": "1GB",
     }
     environment = dict(os.environ)
     encrypted = dask.config.get("distributed.comm.require-encryption")

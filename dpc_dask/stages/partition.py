@@ -46,7 +46,7 @@ def partition(
         fitted = _fit(run, found, geometry)
         chunks = -(-found.rows // sizes.chunk_rows)
         cuts, piles = _choose_cuts(found, fitted, sizes.block_rows, chunks)
-        send = functools.partial(_route_chunk, found, fitted, cuts, sizes.chunk_rows, piles)
+        send = functools.partial(_route_chunk, found.for_tasks(), fitted, cuts, sizes.chunk_rows, piles)
         mail = exchange(
             run, folder.scratch("mail"), _Chunks(folder.store, folder.name), chunks, cuts.blocks, send
         )

@@ -3,7 +3,7 @@
 import functools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -32,6 +32,10 @@ class Scan:
     @property
     def rows(self) -> int:
         return int(self.offsets[-1])
+
+    def for_tasks(self) -> "Scan":
+        """Without the sample, which would be sent to every worker."""
+        return Scan(replace(self.stage, summary={**self.stage.summary, "sample": None}))
 
     def batch(self, index: int) -> Record:
         """`points` and `valid`, and those of `weight`, `id` and `truth` that the input has."""
