@@ -11,6 +11,7 @@ import argparse
 import contextlib
 import os
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
@@ -212,6 +213,7 @@ def time_cell(cell: Cell, options: argparse.Namespace, scheduler: str | None) ->
         times["peer"] = (
             peer_seconds(options.peer, cell.points, density) if options.peer else best_seconds(scipy, 1)
         )
+    print(cell.name, {way: round(seconds, 3) for way, seconds in times.items()}, file=sys.stderr)
     return times
 
 

@@ -8,6 +8,7 @@ import resource
 import shutil
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,10 +16,11 @@ import psutil
 from distributed import Client
 
 import dpc_dask
-from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, measure_run, write_mixture
+from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, best_seconds, measure_run, mixture, write_mixture
 from benchmarks.servers import Servers
 
 ROWS_IN_A_SMALL_BLOCK = 1024
+MOST_ROWS_IN_MEMORY = 10**7
 
 
 def method(rows: int) -> dict[str, Any]:
@@ -38,6 +40,10 @@ def compare_schedulers(folder: Path, rows: int) -> None:
         one, two = times[way, 1], times[way, 2]
         print(f"{rows:,} rows on {way}: one {one:.1f} s, two {two:.1f} s, {one / two:.2f} x as fast")
     print(f"2 processes against 2 threads: {times['processes', 2] / times['threads', 2]:.2f} x the time")
+    if rows <= MOST_ROWS_IN_MEMORY:
+        run = partial(dpc_dask.cluster, mixture(rows, 2)[0], **method(rows))
+        one, two = (best_seconds(partial(run, compute={"workers": count}), 2) for count in (1, 2))
+        print(f"A warm cluster() on threads: one {one:.1f} s, two {two:.1f} s, {one / two:.2f} x as fast")
 
 
 def many_blocks(folder: Path, blocks: int) -> None:

@@ -115,3 +115,17 @@ def test_the_children_of_a_node_lie_apart(kind, shape):
     for node, column in list(enumerate(built.splits))[1:]:
         overlap = built.boxes[2 * node, 1, column] - built.boxes[2 * node + 1, 0, column]
         assert overlap <= 1e-6 * np.ptp(points[:, column])  # sort keys are float32
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_saddles_under_a_wide_reach(kind):
+    random = np.random.default_rng(5)
+    points = KINDS[kind](random, (1500, 2)).astype(float)
+    width = np.subtract(*np.percentile(points, [90, 10])) or 1.0
+    points[:, 0] += random.integers(0, 4, len(points)) * 1.5 * width
+    result = cluster(points, density={"dc": 0.6 * width}, compute={"block_rows": 800})
+    found = oracle.brute_force(points, dc=0.6 * width)
+    merges, peaks = result.merge_tree, oracle.saddles(found)[0]
+    saddle_rho = merges["saddle_rho"][np.argsort(merges["row"])]
+    assert_array_equal(saddle_rho, [(peaks[peak] or [np.nan])[0] for peak in sorted(peaks)])
+    assert_arrays(result, oracle.by_row(found, oracle.merge_basins(found, set(found.site[result.centers]))))

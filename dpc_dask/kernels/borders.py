@@ -83,11 +83,15 @@ class Saddles(NamedTuple):
             lanes.load_or(self.query_rho, first, np.inf),
             lanes.load_or(self.query_basin, first, -1.0),
         )
-        return lanes.load_or(self.radius, first, -1.0), rho, basin
+        return lanes.load_or(self.radius, first, -1.0), rho, basin, first
 
     def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, int]:
         denser = state[1] <= lanes.item(self.node_rho, 2 * node + 1)
-        return state, lanes.bits(near & denser & _elsewhere(self.node_basin, node, state[2]))
+        wanted = lanes.bits(near & denser & _elsewhere(self.node_basin, node, state[2]))
+        is_inner = 2 * node < len(self.node_basin)
+        if is_inner and lanes.item(self.node_basin, 2 * node) == lanes.item(self.node_basin, 2 * node + 1):
+            wanted = _hopeful(self, state[3], wanted, node)
+        return state, wanted
 
     def meet(self, query: int, first_site: int, rdist: Lanes) -> None:
         site_rho = lanes.load_or(self.rho, first_site, -np.inf)
@@ -108,6 +112,31 @@ class Saddles(NamedTuple):
 
 
 @inlined
+def _slot(table: np.ndarray, basin: float, other: float) -> np.uint64:
+    """That of a pair of basins, or the free one where it would go."""
+    wrap = np.uint64(len(table) - 1)
+    slot = np.uint64((int(basin) * 0x5851F42D4C957F2D + int(other) * 0x14057B7EF767814F) >> 32) & wrap
+    while table[slot, BASIN] >= 0 and (table[slot, BASIN] != basin or table[slot, OTHER_BASIN] != other):
+        slot = (slot + np.uint64(1)) & wrap
+    return slot
+
+
+@inlined
+def _hopeful(search: Saddles, first: int, queries: int, node: int) -> int:
+    """Those queries that could improve the table with a node of one basin. A wide reach has few."""
+    table, left = search.table, queries
+    while left:
+        lane = lanes.lowest_bit(left)
+        left &= left - 1
+        rho, row = search.query_rho[first + lane], search.query_row[first + lane]
+        slot = _slot(table, search.query_basin[first + lane], search.node_basin[node, 0])
+        holds = table[slot, SADDLE_ROW] == row and table[slot, PARTNER_RHO] > search.node_rho[node, 1]
+        if holds or outranks(table[slot, SADDLE_RHO], table[slot, SADDLE_ROW], rho, row):
+            queries ^= 1 << lane
+    return queries
+
+
+@inlined
 def _offer(search: Saddles, query: int, site: int) -> int:
     """Enter a pair in the table. Gives 1 if the table has a denser saddle point for its basins."""
     rho, row = lanes.item(search.query_rho, query), lanes.item(search.query_row, query)
@@ -115,10 +144,7 @@ def _offer(search: Saddles, query: int, site: int) -> int:
     if not outranks(site_rho, site_row, rho, row):
         return 0
     table, basin, other = search.table, lanes.item(search.query_basin, query), lanes.item(search.basin, site)
-    wrap = np.uint64(len(table) - 1)
-    slot = np.uint64((int(basin) * 0x5851F42D4C957F2D + int(other) * 0x14057B7EF767814F) >> 32) & wrap
-    while table[slot, BASIN] >= 0 and (table[slot, BASIN] != basin or table[slot, OTHER_BASIN] != other):
-        slot = (slot + np.uint64(1)) & wrap
+    slot = _slot(table, basin, other)
     if table[slot, BASIN] < 0:
         search.free[0] -= 1
         if search.free[0] < 0:
