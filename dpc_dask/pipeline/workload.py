@@ -7,7 +7,6 @@ import numpy as np
 from dpc_dask.kernels.rows import hashes
 from dpc_dask.kernels.spaces import sums_squares
 from dpc_dask.methods.kernels import KERNELS, default_k
-from dpc_dask.methods.metrics import METRICS
 from dpc_dask.pipeline.inputs import Input
 from dpc_dask.readers import Source
 from dpc_dask.settings import Config
@@ -41,11 +40,8 @@ def _duration(seconds: float) -> str:
 
 
 def quadratic_work(config: Config, opened: Input, workers: int) -> Quadratic | None:
-    rows, columns, kernel = (
-        opened.source.rows,
-        len(opened.source.columns),
-        KERNELS[str(config.density.kernel)],
-    )
+    rows, columns = opened.source.rows, len(opened.source.columns)
+    kernel = KERNELS[str(config.density.kernel)]
 
     def seconds(share: float, cost: tuple[float, float]) -> float:
         return share * rows**2 * (cost[0] + cost[1] * columns) * 1e-9
@@ -78,7 +74,7 @@ def _share_of_pairs(config: Config, source: Source, geometry: Geometry) -> float
     distances = np.sort(distances, axis=1)[:, :-1]
     # How distance grows with rank tells how near the neighbours are among all the rows.
     dimension = np.log(4) / max(np.log(distances[:, 7] / distances[:, 1]).mean(), 1e-3)
-    neighbours, radius = _reach(config, source.rows, distances)
+    neighbours, radius = _reach(config, geometry, source.rows, distances)
     if radius is None:
         rank = neighbours * len(points) / source.rows
         nearest = int(np.clip(rank, 2, len(points) - 1))
@@ -89,13 +85,15 @@ def _share_of_pairs(config: Config, source: Source, geometry: Geometry) -> float
     return float((distances <= reach + (_OVERREACH - 1) * spacing).mean())
 
 
-def _reach(config: Config, rows: int, distances: np.ndarray) -> tuple[float, float | None]:
+def _reach(
+    config: Config, geometry: Geometry, rows: int, distances: np.ndarray
+) -> tuple[float, float | None]:
     """The kernel's neighbour count, or else its radius among the sample's `distances`."""
     dc, k = config.density.dc, config.density.k
     if KERNELS[str(config.density.kernel)].takes == "k":
         return k if isinstance(k, int) else default_k(rows), None
     if isinstance(dc, float):
-        in_own_units = config.scale == "none" and METRICS[config.metric].mapping == Mapping()
+        in_own_units = geometry.scale == geometry.metric.mapping == Mapping()
         return (0, dc) if in_own_units else (0.02 * rows, None)
     [(rule, number)] = dc.items() if isinstance(dc, dict) else [(dc, 0.0)]
     if rule in ("diameter", "mean"):
@@ -123,9 +121,8 @@ def _sample(source: Source, geometry: Geometry) -> np.ndarray:
         return points
     mean = points.mean(axis=0)
     moments = (lambda: (mean, points.var(axis=0))), (lambda: (mean, np.cov(points.T)))
-    points = geometry.fitted_to(Statistics(points.min(axis=0), points.max(axis=0), *moments)).transform(
-        points
-    )
+    statistics = Statistics(points.min(axis=0), points.max(axis=0), *moments)
+    points = geometry.fitted_to(statistics).transform(points)
     points = points[np.isfinite(points).all(axis=1)]
     points = points[np.unique(hashes(points), return_index=True)[1]]
     return points - points[:1]

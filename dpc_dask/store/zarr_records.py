@@ -97,9 +97,10 @@ class ZarrStore:
     def _bytes(self, key: str, span: list[int], once: bool = False) -> np.ndarray:
         path = f"{self.root}/{key}/{_CHUNK}"
         try:
-            if self._remote or once:
-                read = functools.partial(self._read_checked, key, *span)
-                return read() if once else cached((self._epoch, path, *span), read)
+            if once:
+                return self._read_checked(key, *span)
+            if self._remote:
+                return cached((self._epoch, path, *span), lambda: self._read_checked(key, *span))
             status = os.stat(path)
             identity = hash((path, status.st_ino, status.st_size, status.st_mtime_ns, self._epoch, *span))
             if identity in _verified:
