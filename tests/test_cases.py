@@ -37,7 +37,8 @@ def test_a_pile_makes_no_oversized_block():
     points[::2] = points[0]
     result = cluster(points, compute={"block_rows": 2000})
     blocks = open_model(result._stored).blocks
-    assert max(len(blocks[block]["member_row"]) for block in range(blocks.count)) < 2000 * 4 / 3
+    members = [blocks.size(block) + len(blocks[block]["copy_row"]) for block in range(blocks.count)]
+    assert max(members) < 2000 * 4 / 3
     assert same_partition(result.labels[1::2], blob_truth(10_000)[1::2])
     assert_array_equal(result.parent[2::2], 0)
 

@@ -74,7 +74,7 @@ def _candidates(run: Run, labels: Labels, sizes: Sizes) -> Record:
 
 def _columns(labels: Labels, block: int) -> dict[str, np.ndarray]:
     blocks = labels.centers.parents.blocks
-    return {"points": blocks.points(block), "mass": blocks[block]["mass"], "cluster": labels.label(block)}
+    return {"points": blocks.points(block), "mass": blocks.masses(block), "cluster": labels.label(block)}
 
 
 def _scores(labels: Labels, by_delta: bool, block: int) -> tuple[None, Record]:

@@ -58,10 +58,10 @@ def _share_sums(blocks: Blocks, labeller: Labeller, anchors: np.ndarray, shares:
     mass, offsets = np.zeros(len(anchors)), np.zeros((*anchors.shape, 2 * has_means(blocks)))
     rounders = members.rounders(blocks.mass * extent(blocks), blocks.sites)
     for block in range(share, blocks.count, shares):
-        record, label = blocks[block], labeller(block)
-        mass += np.bincount(label, record["mass"], len(anchors))  # masses lie on a grid, so this is exact
+        weight, label = blocks.masses(block), labeller(block)
+        mass += np.bincount(label, weight, len(anchors))  # masses lie on a grid, so this is exact
         if has_means(blocks):
-            members.add_offsets(record["points"], record["mass"], label, anchors, rounders, offsets)
+            members.add_offsets(blocks[block]["points"], weight, label, anchors, rounders, offsets)
     return {"mass": mass, "offsets": offsets}
 
 
@@ -75,8 +75,8 @@ def within_cluster_squares(run: Run, labels: Labels) -> float:
 
 
 def _block_squares(blocks: Blocks, labeller: Labeller, means: np.ndarray, block: int) -> np.ndarray:
-    record = blocks[block]
-    return members.binned(record["mass"] * members.squares_from(record["points"], labeller(block), means))
+    squares = members.squares_from(blocks[block]["points"], labeller(block), means)
+    return members.binned(blocks.masses(block) * squares)
 
 
 def move_to_means(run: Run, scratch: Folder, blocks: Blocks, exemplars: Record) -> Record:
@@ -107,4 +107,4 @@ def assign(run: Run, folder: Folder, blocks: Blocks, exemplars: Record) -> float
 
 def _assign_block(targets: Targets, sites: np.ndarray, block: int) -> Record:
     label, squares = _nearest(targets, sites, block)
-    return {"label": label, "@squares": members.binned(targets.blocks[block]["mass"] * squares)}
+    return {"label": label, "@squares": members.binned(targets.blocks.masses(block) * squares)}

@@ -7,9 +7,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from dpc_dask.affinity.graph import Graph
+from dpc_dask.kernels.grouping import group
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.messages import Messages, iterate
-from dpc_dask.kernels.rows import group
 from dpc_dask.runtime.progress import log
 from dpc_dask.settings import Affinity
 

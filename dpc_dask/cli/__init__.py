@@ -2,6 +2,7 @@
 
 import errno
 import gc
+import os
 from typing import Any
 
 import click
@@ -58,6 +59,7 @@ def main() -> None:
 def console() -> None:
     """`main` in a process of its own, where collecting garbage during imports and at exit is wasted time."""
     gc.set_threshold(200_000)
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # its idle threads spin, and Dask has the cores
     keep_freed_memory()
     try:
         main()

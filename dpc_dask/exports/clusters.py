@@ -66,7 +66,7 @@ def _extents(model: Model, block: int) -> Record:
     points = model.blocks.geometry.restore(model.blocks.points(block))
     sites = {
         "label": model.site_labels(block),
-        "mass": model.blocks[block]["mass"],
+        "mass": model.blocks.masses(block),
         "low": points,
         "high": points,
     }

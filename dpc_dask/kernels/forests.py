@@ -17,28 +17,32 @@ def sort_order(*keys: np.ndarray) -> np.ndarray:
     return order
 
 
-def chain_ends(links: np.ndarray, first_site: int) -> tuple[np.ndarray, np.ndarray]:
+def chain_ends(links: np.ndarray, first_site: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """Follow each site's link while it stays in the block whose sites start at `first_site`.
 
-    Gives the sites where chains end, and for each site the index of its end among them. Every site
-    takes the end of the site that it links to, as in one pass by falling density, but with no sort.
+    Gives the sites where chains end, how many sites lead to each, and for each site the index of its end.
+    Every site takes the end of the site that it links to, as in one pass by falling density, with no sort.
     """
-    ends, end_of = np.empty(len(links), np.int64), np.full(len(links), -1, np.int32)
-    return ends[: _chain_ends(links, first_site, ends, end_of)].copy(), end_of
+    (ends, sizes), end_of = np.empty((2, len(links)), np.int64), np.full(len(links), -1, np.int32)
+    count = _chain_ends(links, first_site, ends, sizes, end_of)
+    return ends[:count].copy(), sizes[:count].copy(), end_of
 
 
 @kernel
-def _chain_ends(links: np.ndarray, first_site: int, ends: np.ndarray, end_of: np.ndarray) -> int:
+def _chain_ends(
+    links: np.ndarray, first_site: int, ends: np.ndarray, sizes: np.ndarray, end_of: np.ndarray
+) -> int:
     count = 0
     for site in range(len(links)):
         if not first_site <= links[site] < first_site + len(links):
-            ends[count], end_of[site] = site, count
+            ends[count], sizes[count], end_of[site] = site, 0, count
             count += 1
     for start in range(len(links)):
         site = start
         while end_of[site] < 0:
             site = links[site] - first_site
         end, site = end_of[site], start
+        sizes[end] += 1
         while end_of[site] < 0:
             end_of[site] = end
             site = links[site] - first_site

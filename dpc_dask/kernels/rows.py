@@ -71,10 +71,8 @@ def _fold(
     group_bits = wrap >> 1
     for row in range(len(points)):
         prefetch(table, np.int64(hashed[min(row + 16, len(points) - 1)] >> np.uint64(32)) & wrap)
-        slot, tag = (
-            np.int64(hashed[row] >> np.uint64(32)) & wrap,
-            np.int64(hashed[row]) & 0x7FFFFFFF & ~group_bits,
-        )
+        slot = np.int64(hashed[row] >> np.uint64(32)) & wrap
+        tag = np.int64(hashed[row]) & 0x7FFFFFFF & ~group_bits
         while table[slot] >= 0:
             if table[slot] & ~group_bits == tag and _are_equal(points, row, firsts[table[slot] & group_bits]):
                 break
@@ -112,21 +110,6 @@ def route(
                 pending |= nodes[at] >= 0
         for at in range(len(nodes)):
             nodes[at] = -1 - nodes[at]
-
-
-def group(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
-    """The stable order that sorts keys in range(count), and the count + 1 bounds of their runs."""
-    bounds = np.concatenate([[0], np.cumsum(np.bincount(keys, minlength=count))])
-    order = np.empty(len(keys), np.int64)
-    _group(keys.astype(np.int64, copy=False), bounds.copy(), order)
-    return order, bounds
-
-
-@kernel
-def _group(keys: np.ndarray, next_place: np.ndarray, order: np.ndarray) -> None:
-    for row in range(len(keys)):
-        order[next_place[keys[row]]] = row
-        next_place[keys[row]] += 1
 
 
 def project(points: np.ndarray, matrix: np.ndarray) -> np.ndarray:

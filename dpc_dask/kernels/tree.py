@@ -65,8 +65,9 @@ def unpack(packed: np.ndarray, sites: np.ndarray) -> np.ndarray:
 
 def node_ranges(tree: Tree, values: np.ndarray) -> np.ndarray:
     """(nodes, 2): the least and the greatest of a per-site value under each node."""
-    packed = pack(values.astype(np.float64, copy=False)[:, None])
-    return _boxes(packed, tree.sites, tree.leaf_sites)[:, :, 0]
+    padded = np.empty(-(-len(values) // WIDTH) * WIDTH)
+    padded[: len(values)], padded[len(values) :] = values, values[-1:]
+    return _boxes(padded.reshape(-1, 1, WIDTH), tree.sites, tree.leaf_sites)[:, :, 0]
 
 
 def node_sums(tree: Tree, values: np.ndarray) -> np.ndarray:

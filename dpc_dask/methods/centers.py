@@ -85,8 +85,10 @@ def _originals(blocks: Blocks, rows: np.ndarray) -> np.ndarray:
 
 def _sites_of_rows(blocks: Blocks, rows: np.ndarray, block: int) -> Record:
     record = blocks[block]
-    found = np.isin(record["member_row"], rows) & (record["member_site"] < blocks.size(block))
-    return {"row": record["member_row"][found], "site": record["member_site"][found] + blocks.offsets[block]}
+    row = np.concatenate([record["row"], record["copy_row"]])
+    site = np.concatenate([np.arange(blocks.size(block)), record["copy_site"]])
+    found = np.isin(row, rows) & (site < blocks.size(block))
+    return {"row": row[found], "site": site[found] + blocks.offsets[block]}
 
 
 def _picked(parents: Parents, sites: np.ndarray, block: int) -> tuple[np.ndarray, Record]:

@@ -113,7 +113,7 @@ def _masses_in_block(blocks: Blocks, k: int, chosen: tuple[int, np.ndarray]) -> 
     sites = local + blocks.offsets[home]
     lists = nearest_lists(blocks, k, pack(unpack(blocks[home]["points"], local)), sites, home)[0]
     around = np.column_stack([sites, lists.site[:, :k]])
-    mass = np.sort(blocks.gather_field(blocks.stage, "mass", around.ravel()).reshape(around.shape), axis=1)
+    mass = np.sort(blocks.gather(blocks.masses, around.ravel()).reshape(around.shape), axis=1)
     rest = mass[:, :-1] / mass[:, -1:]
     found = [mass.mean(axis=1), mass[:, :-1].mean(axis=1), rest.sum(axis=1) ** 2 / (rest**2).sum(axis=1)]
     return np.array(found)[:, np.searchsorted(local, chosen[1])]

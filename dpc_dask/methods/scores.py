@@ -117,10 +117,10 @@ def _draw(blocks: Blocks, labels: Callable[[int], np.ndarray], block: int) -> Re
     """Heavy sites get a greater chance, so that no pile of copies is missed."""
     record, places = blocks[block], np.empty(blocks.size(block), np.int64)
     least, per_mass = SILHOUETTE_SITES / blocks.sites, SILHOUETTE_SITES / blocks.mass
-    places = places[: score_kernels.draw(record["row"], record["mass"], least, per_mass, places)]
+    places = places[: score_kernels.draw(record["row"], blocks.masses(block), least, per_mass, places)]
     label = labels(block)[places]
     places, label = places[label >= 0], label[label >= 0]
-    mass = record["mass"][places]
+    mass = blocks.masses(block)[places]
     return {
         "row": record["row"][places],
         "label": label,

@@ -86,12 +86,12 @@ def _site_numbers(model: Model, numbers: np.ndarray, block: int) -> np.ndarray:
 
 
 def _point_columns(model: Model, numbers: np.ndarray) -> dict[str, Column]:
-    parents = model.parents
+    parents, labels = model.parents, functools.partial(_site_numbers, model, numbers)
     columns = {
-        "labels": Column(np.int32, -1, functools.partial(_site_numbers, model, numbers)),
+        "labels": Column(np.int32, -1, labels, int(numbers.max()) + 1),
         "rho": Column(np.float64, np.nan, model.density.rho),
         "delta": Column(np.float64, np.nan, parents.delta),
-        "parent": Column(np.int64, -1, functools.partial(_field, parents.stage, "parent_row")),
+        "parent": Column(np.int64, -1, parents.parent_rows, model.blocks.rows),
         "halo": Column(np.bool_, False, model.site_halo),
     }
     if model.affinity is not None:
@@ -99,7 +99,7 @@ def _point_columns(model: Model, numbers: np.ndarray) -> dict[str, Column]:
 
         of_sites = functools.partial(_field, model.affinity, "label")
         of_guests = functools.partial(nearest_exemplars, model.blocks, model.affinity)
-        columns["affinity/labels"] = Column(np.int32, -1, of_sites, of_guests)
+        columns["affinity/labels"] = Column(np.int32, -1, of_sites, of_guests=of_guests)
     return columns
 
 

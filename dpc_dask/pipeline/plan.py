@@ -52,10 +52,8 @@ class Plan:
 
 
 def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
-    rows, columns = (
-        max(opened.source.rows, 1),
-        len(opened.source.columns) + opened.geometry.metric.extra_columns,
-    )
+    rows = max(opened.source.rows, 1)
+    columns = len(opened.source.columns) + opened.geometry.metric.extra_columns
     lists, decode_bytes = list_bytes(config, rows, columns), opened.source.decode_bytes
     reading_turns(opened.source, resources)  # refuses chunks that are too large
     site_bytes, has_tiles = 140 + 40 * columns + 2 * lists, config.metric == "precomputed"

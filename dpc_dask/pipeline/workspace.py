@@ -123,6 +123,7 @@ def _scratch(
 ) -> Iterator[tuple[str, ...]]:
     """Clears what a dead run left, but for its records. The value is the new run's witnesses."""
     _sweep(folders)
+    store.sweep()
     witnesses = tuple(f"{folder}/{OURS}run-{uuid.uuid4().hex}" for folder in folders)
     resumable = True
     try:

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from dpc_dask.kernels.rows import group
-from dpc_dask.runtime.run import Folder, Run, concatenate, summary_of, take
+from dpc_dask.kernels.grouping import moved, ranks
+from dpc_dask.runtime.run import Folder, Run, concatenate, summary_of
 from dpc_dask.store.records import Record
 
 MOST_DIRECT = 160
 _DESTINATION = "destination"
 
-# Gives a source's rows as a table, each row's destination, and a record that the source keeps.
+# Gives a source's rows as a table of numbers, each row's destination, and a record that the source keeps.
 Sender = Callable[[int], tuple[Record, np.ndarray, Record]]
 
 
@@ -39,6 +39,11 @@ class Mail:
 
     def receive(self, destination: int) -> dict[str, np.ndarray]:
         return concatenate(self.pieces(destination))
+
+
+def narrowest(bound: int) -> np.dtype:
+    """The smallest type for whole numbers from -1 to below `bound`. A shuffle's cost is mostly its bytes."""
+    return np.min_scalar_type(-max(bound, 1))
 
 
 def exchange(
@@ -76,10 +81,8 @@ def _send(
         return np.array(folder[f"counts-{source}"]["counts"]), summary_of(kept[source])
     table, destination, record = send(source)
     if width > 1:
-        table, destination = (
-            {**table, _DESTINATION: (destination % width).astype(np.int32)},
-            destination // width,
-        )
+        destination, within = np.divmod(destination, width)
+        table = {**table, _DESTINATION: within.astype(narrowest(width))}
     counts = _put_sorted(folder, str(source), table, destination, groups)
     if kept:
         kept.put(source, record)
@@ -96,12 +99,8 @@ def _relay(folder: Folder, width: int, relay: tuple[str, int, np.ndarray]) -> No
 
 
 def _put_sorted(folder: Folder, name: str, table: Record, keys: np.ndarray, count: int) -> np.ndarray:
-    if (keys[1:] >= keys[:-1]).all():
-        cuts = np.searchsorted(keys, np.arange(count + 1, dtype=keys.dtype))
-    else:
-        order, cuts = group(keys, count)
-        table = take(table, order)
-    folder.put(name, table, cuts)
+    places, cuts = ranks(keys, count)
+    folder.put(name, {field: moved(column, places) for field, column in table.items()}, cuts)
     return np.diff(cuts)
 
 

@@ -17,7 +17,7 @@ from dpc_dask.runtime.progress import LogProgress, Progress, log
 from dpc_dask.store.records import DONE, Record, Store
 
 FAN_IN = 8  # of tree reductions
-_METHOD_VERSION = 1  # part of every key: raise it when a stage's records or results change
+_METHOD_VERSION = 2  # part of every key: raise it when a stage's records or results change
 
 
 @dataclass(frozen=True)
@@ -213,9 +213,7 @@ def concatenate(records: Sequence[Record]) -> dict[str, np.ndarray]:
 def take(table: Record, rows: Any) -> dict[str, np.ndarray]:
     """Some rows of a table, by index, mask or slice."""
     if isinstance(rows, np.ndarray) and rows.dtype.kind == "i":
-        return {
-            name: column.take(rows, axis=0, mode="wrap") for name, column in table.items()
-        }  # the quickest mode
+        return {name: column.take(rows, axis=0) for name, column in table.items()}  # quicker than indexing
     return {name: column[rows] for name, column in table.items()}
 
 

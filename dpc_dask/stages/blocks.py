@@ -1,7 +1,7 @@
 """The sites, cut into blocks, and access to what later stages store about them.
 
 Sites are numbered over all blocks, in each block's leaf order. A block's record holds its tree, and
-each site's `row` (the earliest input row at its position) and `mass`.
+each site's `row` (the earliest input row at its position) and, unless all are 1, its `mass`.
 """
 
 import functools
@@ -13,8 +13,8 @@ import numpy as np
 from dask.task_spec import TaskRef
 
 from dpc_dask.kernels import spaces
+from dpc_dask.kernels.grouping import group
 from dpc_dask.kernels.lanes import WIDTH
-from dpc_dask.kernels.rows import group
 from dpc_dask.kernels.tree import Tree, leaf_sites_for, over_boxes, unpack
 from dpc_dask.runtime.run import Folder, Run, Stage, add_tasks, put_block, stack, summary_of
 from dpc_dask.stages.geometry import Geometry
@@ -135,6 +135,10 @@ class Blocks:
             points[places] = unpack(self[block]["points"], local)
         return points
 
+    def masses(self, block: int) -> np.ndarray:
+        record = self[block]
+        return record["mass"] if "mass" in record else ones(self.size(block))
+
     def packets(self, block: int) -> np.ndarray:
         return np.arange(-(-self.size(block) // WIDTH))
 
@@ -159,6 +163,16 @@ class Blocks:
         ]
         task = functools.partial(store_chunk, folder, record_of)
         return stack(run.compute(graph, add_tasks(graph, "store", task, chunks, spread=True)))
+
+
+def ones(count: int) -> np.ndarray:
+    """Shared, so like a record's arrays they must not be changed."""
+    return _ones(count.bit_length())[:count]
+
+
+@functools.lru_cache(2)
+def _ones(power: int) -> np.ndarray:
+    return np.ones(1 << power)
 
 
 def store_chunk(

@@ -41,13 +41,21 @@ class Chains:
     def tags_of(self, sites: np.ndarray) -> np.ndarray:
         return tag_link(self.links_of(sites))
 
-    def end_tags(self, block: int) -> tuple[np.ndarray, np.ndarray]:
-        """The tags of a block's ends, and the end of each of its sites."""
-        return tag_link(self._links(block)), self.folder[block]["end"]
+    def end_tags(self, block: int) -> np.ndarray:
+        return tag_link(self._links(block))
+
+    def per_site(self, block: int, of_ends: np.ndarray) -> np.ndarray:
+        return of_ends.take(self.folder[block]["end"])
 
     def tags(self, block: int) -> np.ndarray:
-        tags, end = self.end_tags(block)
-        return tags.take(end)
+        return self.per_site(block, self.end_tags(block))
+
+    def end_sizes(self, block: int) -> Record:
+        """The `sites` and the `mass` that lead to each of a block's ends."""
+        record, sites = self.folder[block], self.folder[block]["sites"]
+        if self.blocks.unit_masses:
+            return {"sites": sites, "mass": sites}
+        return {"sites": sites, "mass": np.bincount(record["end"], self.blocks.masses(block), len(sites))}
 
 
 def follow_chains(run: Run, blocks: Blocks, folder: Folder, links: Callable[[int], np.ndarray]) -> Chains:
@@ -66,8 +74,8 @@ def follow_chains(run: Run, blocks: Blocks, folder: Folder, links: Callable[[int
 
 def _follow_at_home(blocks: Blocks, links: Callable[[int], np.ndarray], block: int) -> Record:
     link = links(block)
-    ends, end = chain_ends(link, int(blocks.offsets[block]))
-    return {"end": end, "link": link[ends], "@open": (link[ends] >= 0).any()}
+    ends, sites, end = chain_ends(link, int(blocks.offsets[block]))
+    return {"end": end, "sites": sites, "link": link[ends], "@open": (link[ends] >= 0).any()}
 
 
 def _jump(chains: Chains, number: int, block: int) -> bool:

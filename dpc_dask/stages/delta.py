@@ -4,8 +4,8 @@ Each block is searched at home first. The sites whose ball leaves it go on, and 
 shared out among a few tasks. Their candidates are the columns of a Dask array, which a tree
 reduction merges.
 
-A block's record holds `delta`, `parent` (a site, or -1), `parent_row` and `peak`: whether no denser
-site is within reach.
+A block's record holds `delta`, `parent` (a site, or -1) and `peak`: whether no denser site is within
+reach. `foreign_row` has the input rows of the parents that lie outside the block.
 """
 
 import functools
@@ -51,6 +51,18 @@ class Parents:
         if not self.stage.summary["has_top"][block]:
             return delta
         return np.where(self.stage[block]["parent"] < 0, self.stage.summary["largest_delta"].max(), delta)
+
+    def parent_rows(self, block: int) -> np.ndarray:
+        """Each site's parent as an input row, or -1."""
+        record = self.stage[block]
+        local = record["parent"] - self.blocks.offsets[block]
+        rows = self.blocks[block]["row"].take(local, mode="clip")
+        rows[_outside(local)] = record["foreign_row"]
+        return rows
+
+
+def _outside(local: np.ndarray) -> np.ndarray:
+    return np.flatnonzero((local < 0) | (local >= len(local)))
 
 
 class _Travellers(NamedTuple):
@@ -163,16 +175,26 @@ def _record(
     density: Density, block: int, at_home: tuple[np.ndarray, ...], abroad: np.ndarray | None = None
 ) -> Record:
     candidates, places = at_home[0], at_home[1]
-    rdist = candidates[RDIST].copy()
-    parent, parent_row = candidates[SITE].astype(np.int64), candidates[ROW].astype(np.int64)
-    if abroad is not None:
-        rdist[places], parent[places], parent_row[places] = abroad[:, RDIST], abroad[:, SITE], abroad[:, ROW]
-    peak = (rdist > density.reach(block, of_peaks=True)) | (parent < 0)
-    return parents_record(distances(density.blocks.space, rdist), parent, parent_row, peak)
+    if abroad is not None:  # no other task reads these, and a repeated one writes the same values
+        candidates = np.require(candidates, requirements="W")
+        candidates[:, places] = abroad.T
+    rdist, blocks = candidates[RDIST], density.blocks
+    delta, beyond_reach = distances(blocks.space, rdist), rdist > density.reach(block, of_peaks=True)
+    return parents_record(blocks, block, delta, candidates[SITE], candidates[ROW], beyond_reach)
 
 
-def parents_record(delta: np.ndarray, parent: np.ndarray, parent_row: np.ndarray, peak: np.ndarray) -> Record:
-    top = np.flatnonzero(parent < 0)
-    delta[top] = 0.0
-    summary = {"@largest_delta": delta.max(initial=0.0), "@has_top": len(top) > 0}
-    return {"delta": delta, "parent": parent, "parent_row": parent_row, "peak": peak, **summary}
+def parents_record(
+    blocks: Blocks, block: int, delta: np.ndarray, site: np.ndarray, row: np.ndarray, beyond_reach: np.ndarray
+) -> Record:
+    """`site` and `row` are the parents', as the floats that searches find."""
+    parent = site.astype(np.int64)
+    top = parent < 0
+    delta = np.where(top, 0.0, delta)
+    return {
+        "delta": delta,
+        "parent": parent,
+        "foreign_row": row[_outside(parent - blocks.offsets[block])].astype(np.int64),
+        "peak": beyond_reach | top,
+        "@largest_delta": delta.max(initial=0.0),
+        "@has_top": top.any(),
+    }

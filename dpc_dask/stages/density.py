@@ -85,7 +85,7 @@ def cutoff_density(run: Run, blocks: Blocks, dc: float) -> Density:
 
 def _cutoff_rho(blocks: Blocks, radius: float, block: int) -> np.ndarray:
     queries = Queries(blocks[block]["points"], np.full(blocks.size(block), radius))
-    return mass_within(blocks, queries, block, mutual=True) - np.minimum(blocks[block]["mass"], 1)
+    return mass_within(blocks, queries, block, mutual=True) - np.minimum(blocks.masses(block), 1)
 
 
 def mass_within(
@@ -104,7 +104,7 @@ def mass_within(
     node_total = np.zeros(len(tree.boxes) if mutual else 0)
 
     def make_search(block: int) -> MassWithin:
-        mass = blocks[block]["mass"] if values is None else values(block)
+        mass = blocks.masses(block) if values is None else values(block)
         node_mass = blocks[block]["node_mass"] if values is None else node_sums(blocks.tree(block), mass)
         return MassWithin(
             queries.radius,

@@ -19,9 +19,9 @@ import numpy as np
 
 from dpc_dask.kernels import field as kernels
 from dpc_dask.kernels.field import SIDE, Members, Window
+from dpc_dask.kernels.grouping import group
 from dpc_dask.kernels.lanes import WIDTH
 from dpc_dask.kernels.numbering import Numbering
-from dpc_dask.kernels.rows import group
 from dpc_dask.kernels.spaces import Euclidean
 from dpc_dask.kernels.tree import aligned, node_sums
 from dpc_dask.runtime.run import Folder, Run
@@ -170,7 +170,7 @@ def _sites_of(record: Record, cells: np.ndarray) -> np.ndarray:
 def _share(
     blocks: Blocks, grid: Grid, cells: Folder, district_boxes: np.ndarray, shares: Folder, block: int
 ) -> Record:
-    record, points, mass = cells[block], blocks.points(block), blocks[block]["mass"]
+    record, points, mass = cells[block], blocks.points(block), blocks.masses(block)
     loose_mass = mass.copy()
     boxes: list[np.ndarray] = []
     pending = list(_batches(grid, np.flatnonzero(_crowded_cells(grid, cells, district_boxes, block))))

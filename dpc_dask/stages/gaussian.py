@@ -48,10 +48,11 @@ def _gaussian_rho(blocks: Blocks, dc: float, field: Field | None, block: int) ->
     sums = PairSums(blocks, dc, blocks.size(block))
 
     def make_search(other: int) -> GaussianSum:
-        record = blocks[other] if field is None else field.shares[other]
-        return sums.search(record["mass"], record["node_mass"])
+        if field is None:
+            return sums.search(blocks.masses(other), blocks[other]["node_mass"])
+        return sums.search(field.shares[other]["mass"], field.shares[other]["node_mass"])
 
     skipped = None if field is None else ~field.has_loose
     search_blocks(blocks, Queries(blocks[block]["points"], sums.radius), make_search, block, skipped)
-    rho = (sums.coarse - np.minimum(blocks[block]["mass"], 1)) + sums.fine
+    rho = (sums.coarse - np.minimum(blocks.masses(block), 1)) + sums.fine
     return np.maximum(rho if field is None else rho + crowded_sums(field, block), 0.0)

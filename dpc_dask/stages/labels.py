@@ -58,8 +58,9 @@ def labels_record(blocks: Blocks, block: int, label: np.ndarray) -> Record:
 
 
 def label_regions(regions: Regions, label_of_region: np.ndarray, block: int) -> Record:
-    tags, end = regions.chains.end_tags(block)
-    return labels_record(regions.chains.blocks, block, label_of_region[tags].astype(np.int32).take(end))
+    chains = regions.chains
+    label = chains.per_site(block, label_of_region[chains.end_tags(block)].astype(np.int32))
+    return labels_record(chains.blocks, block, label)
 
 
 def border_densities(run: Run, labels: Labels) -> Stage:

@@ -6,7 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from dpc_dask.kernels.denser import RDIST, SITE
-from dpc_dask.kernels.rows import group, route
+from dpc_dask.kernels.grouping import group
+from dpc_dask.kernels.rows import route
 from dpc_dask.kernels.tree import Tree, pack
 from dpc_dask.stages.density import Density
 from dpc_dask.stages.partition import Cuts

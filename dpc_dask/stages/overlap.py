@@ -47,7 +47,7 @@ def _block_overlap(guest: Clustering, host: Clustering, locator: Locator, block:
         labels[valid] = np.where(reached, other.gather(host.labels, sites), -1)
     pair = (guest.labels(block).astype(np.int64) + 1 << _LABEL_BITS) + labels + 1
     runs = np.flatnonzero(np.diff(pair, prepend=-1))  # in leaf order, few
-    return _merge([{"pair": pair[runs], "mass": np.add.reduceat(own[block]["mass"], runs)}])
+    return _merge([{"pair": pair[runs], "mass": np.add.reduceat(own.masses(block), runs)}])
 
 
 def _carry_over(points: np.ndarray, source: Geometry, target: Geometry) -> np.ndarray:

@@ -10,9 +10,10 @@ import numpy as np
 from dpc_dask.errors import InputError
 from dpc_dask.kernels import rows as row_kernels
 from dpc_dask.kernels import tree as trees
-from dpc_dask.runtime.exchange import Mail, exchange
+from dpc_dask.kernels.grouping import moved
+from dpc_dask.runtime.exchange import Mail, exchange, narrowest
 from dpc_dask.runtime.run import Folder, Run, Stage, take
-from dpc_dask.stages.blocks import Blocks
+from dpc_dask.stages.blocks import Blocks, ones
 from dpc_dask.stages.geometry import Geometry, Statistics
 from dpc_dask.stages.moments import moments
 from dpc_dask.stages.scan import Scan, invalid_rows, mass_grid
@@ -46,7 +47,7 @@ def partition(
         fitted = _fit(run, found, geometry)
         chunks = -(-found.rows // sizes.chunk_rows)
         cuts, piles = _choose_cuts(found, fitted, sizes.block_rows, chunks)
-        send = functools.partial(_route_chunk, found.for_tasks(), fitted, cuts, sizes.chunk_rows, piles)
+        send = functools.partial(_route_chunk, found, fitted, cuts, sizes.chunk_rows, piles)
         mail = exchange(
             run, folder.scratch("mail"), _Chunks(folder.store, folder.name), chunks, cuts.blocks, send
         )
@@ -87,7 +88,7 @@ def _fit(run: Run, found: Scan, geometry: Geometry) -> Geometry:
 
 def _choose_cuts(found: Scan, geometry: Geometry, block_rows: int, chunks: int) -> tuple[Cuts, bool]:
     """The cuts, and whether the sample shows piles of equal rows."""
-    sample = geometry.transform(found.stage.summary["sample"])
+    sample = geometry.transform(found.sample())
     sample = sample[np.isfinite(sample).all(axis=1)]
     load = np.full(len(sample), found.rows / max(len(sample), 1))
     folded = row_kernels.fold(sample)
@@ -138,7 +139,7 @@ def _route_chunk(
     kept: dict[str, Any] = {name: rows[name] for name in ("id", "truth") if name in rows}
     kept |= {"@no_image": np.array(len(no_image)), "@first_no_image": start + no_image[:1]}
 
-    table = {"row": np.arange(start, start + len(points)), "points": points}
+    table = {"row": np.arange(start, start + len(points), dtype=narrowest(found.rows)), "points": points}
     if "weight" in rows:
         grid = mass_grid(found)
         table["mass"] = np.maximum(np.rint(rows["weight"] / grid), rows["weight"] > 0) * grid
@@ -148,7 +149,7 @@ def _route_chunk(
         table, kept["invalid"] = take(table, np.flatnonzero(valid)), np.flatnonzero(~valid)
     if piles and (folded := row_kernels.fold(table["points"])) is not None:
         firsts, groups = folded
-        copies = np.flatnonzero(firsts[groups] != np.arange(len(groups)))
+        copies = _copies(firsts, groups)
         kept["copy"] = (table["row"][copies] - start).astype(np.int32)
         kept["original"] = (table["row"][firsts[groups[copies]]] - start).astype(np.int32)
         table = take(table, firsts) | {"mass": np.bincount(groups, table["mass"])}
@@ -166,34 +167,36 @@ def _check_images(mail: Mail, found: Scan, geometry: Geometry, skip_invalid: boo
 
 
 def _build_block(mail: Mail, block: int) -> Record:
-    """`member_row` lists the rows that came, in order, and `member_site` the site of each.
+    """A row that shares its position with an earlier one is a copy: `copy_row`, at `copy_site`.
 
-    Sites without mass take no part. They are kept as `guest_points`, and numbered after the others.
+    Sites without mass take no part. They are kept as guests, and numbered after the others.
     """
-    members = mail.receive(block)
-    sites = {"mass": np.ones(len(members["row"])), **members}
-    folded = row_kernels.fold(members["points"])
-    if folded is not None:
-        sites = take(sites, folded[0]) | {"mass": np.bincount(folded[1], sites["mass"])}
-    guests = np.flatnonzero(sites["mass"] == 0)
-    if len(guests):
-        weighted = np.flatnonzero(sites["mass"])
+    sites = members = mail.receive(block)
+    copies = originals = guests = np.empty(0, np.int64)
+    if (folded := row_kernels.fold(members["points"])) is not None:
+        firsts, groups = folded
+        sites = take(members, firsts) | {"mass": np.bincount(groups, members.get("mass")).astype(np.float64)}
+        copies = _copies(firsts, groups)
+        originals = groups[copies]
+    if "mass" in sites and not sites["mass"].all():
+        weighted, guests = np.flatnonzero(sites["mass"]), np.flatnonzero(sites["mass"] == 0)
         tree, order = trees.build(sites["points"][weighted])
         order, guests = weighted[order], guests[trees.leaf_order(sites["points"][guests])]
     else:
         tree, order = trees.build(sites["points"])
-    position = np.empty(len(sites["row"]), np.int32)
-    position[np.concatenate([order, guests])] = np.arange(len(position), dtype=np.int32)
-    mass = sites["mass"].take(order) if "mass" in members or folded else sites["mass"]
+    if len(copies):
+        places = np.concatenate([order, guests], dtype=np.int32)
+        originals = moved(np.arange(len(places)), places)[originals]
+    mass = sites["mass"].take(order) if "mass" in sites else ones(tree.sites)
     return {
         "points": tree.points,
         "boxes": tree.boxes,
         "splits": tree.splits,
-        "row": sites["row"].take(order, mode="wrap"),  # the quickest mode
-        "mass": mass,
+        "row": sites["row"].take(order).astype(np.int64),
+        **({"mass": mass} if "mass" in sites else {}),
         "node_mass": trees.node_sums(tree, mass),
-        "member_row": members["row"],
-        "member_site": position if folded is None else position.take(folded[1]),
+        "copy_row": members["row"][copies],
+        "copy_site": originals.astype(np.int32),
         "guest_points": sites["points"][guests],
         "guest_row": sites["row"][guests],
         "@sites": tree.sites,
@@ -203,3 +206,7 @@ def _build_block(mail: Mail, block: int) -> Record:
         "@lightest": (lightest := mass.min(initial=np.inf)),
         "@light_sites": np.count_nonzero(mass == lightest),
     }
+
+
+def _copies(firsts: np.ndarray, groups: np.ndarray) -> np.ndarray:
+    return np.flatnonzero(firsts[groups] != np.arange(len(groups)))

@@ -53,10 +53,8 @@ def _links(
 
 
 def _sizes(chains: Chains, count: int, block: int) -> Record:
-    tags, end = chains.end_tags(block)
-    sites = np.bincount(end, minlength=len(tags))
-    mass = sites if chains.blocks.unit_masses else np.bincount(end, chains.blocks[block]["mass"], len(tags))
-    return {"mass": np.bincount(tags, mass, count), "sites": np.bincount(tags, sites, count)}
+    tags = chains.end_tags(block)
+    return {name: np.bincount(tags, sizes, count) for name, sizes in chains.end_sizes(block).items()}
 
 
 def owners(host: np.ndarray, kept: np.ndarray) -> np.ndarray:

@@ -66,7 +66,7 @@ def _basin_links(parents: Parents, block: int) -> np.ndarray:
 
 
 def _basins(chains: Chains, block: int) -> Record:
-    basin = chains.tags(block).astype(np.float64)
+    basin = chains.per_site(block, chains.end_tags(block).astype(np.float64))
     return {"basin": basin, "node_basin": node_ranges(chains.blocks.tree(block), basin)}
 
 

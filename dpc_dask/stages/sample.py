@@ -93,8 +93,12 @@ def sample_sites(run: Run, blocks: Blocks, count: int) -> Sample:
 
 
 def _block_hashes(blocks: Blocks, count: int, block: int) -> Record:
-    record, hashed = blocks[block], hashes(np.ascontiguousarray(blocks.points(block)))
-    table = {"hash": hashed, "site": blocks.numbers(block), "row": record["row"], "mass": record["mass"]}
+    table = {
+        "hash": hashes(np.ascontiguousarray(blocks.points(block))),
+        "site": blocks.numbers(block),
+        "row": blocks[block]["row"],
+        "mass": blocks.masses(block),
+    }
     return _lowest_hashes(count, [table])
 
 
@@ -212,7 +216,8 @@ def _strip_totals(pairs: Pairs, strip: slice) -> Record:
 
 def _farthest_in_block(blocks: Blocks, probes: np.ndarray, block: int) -> Record:
     record = blocks[block]
-    found = _totals(blocks, blocks.tree(block), record, trees.pack(probes), len(probes))
+    sites = {"mass": blocks.masses(block), "row": record["row"]}
+    found = _totals(blocks, blocks.tree(block), sites, trees.pack(probes), len(probes))
     places = np.array([np.argmax(record["row"] == int(row)) for row in found["row"]])
     return {"rdist": found["rdist"], "row": found["row"], "points": trees.unpack(record["points"], places)}
 

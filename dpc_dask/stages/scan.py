@@ -16,6 +16,7 @@ from dpc_dask.runtime.engine import Resources
 from dpc_dask.runtime.run import Folder, Run, Stage, add_tasks, concatenate, put_block, summary_of, take
 from dpc_dask.store.records import Record
 
+_SAMPLE = "sample"
 _NO_ROWS = "The input has no rows."
 _LOWEST_EXPONENT, _EXPONENTS = -1074, 2100
 
@@ -33,9 +34,9 @@ class Scan:
     def rows(self) -> int:
         return int(self.offsets[-1])
 
-    def for_tasks(self) -> "Scan":
-        """Without the sample, which would be sent to every worker."""
-        return Scan(replace(self.stage, summary={**self.stage.summary, "sample": None}))
+    def sample(self) -> np.ndarray:
+        """Random valid points. They stay out of the summary, which is sent to every worker."""
+        return self.stage[_SAMPLE]["points"]
 
     def batch(self, index: int) -> Record:
         """`points` and `valid`, and those of `weight`, `id` and `truth` that the input has."""
@@ -65,6 +66,7 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
         if source.fingerprint and source.fingerprint() != before:
             folder.drop()
             raise DpcError("The input changed while it was being read. Run again when it is complete.")
+        folder.put(_SAMPLE, {"points": summary.pop("sample")})
         return summary
 
     found = Scan(run.stage("scan", [key, sample_rate], compute))
@@ -128,9 +130,10 @@ def _scan_part(folder: Folder, names: tuple[str, ...], sample_rate: float, index
         return summary_of(folder[index])
     generator = np.random.default_rng(index)
     summaries = [_summarise(Batch(np.empty((0, len(names)))), np.empty(0, bool), names, generator.random, 0)]
-    for number, batch in enumerate(part()):
-        if not len(batch.points):
+    for number, read in enumerate(part()):
+        if not len(read.points):
             continue
+        batch = replace(read, points=np.require(read.points, requirements=["C", "W"]))  # as kernels need them
         valid = np.ones(len(batch.points), bool) if batch.weight is None else np.abs(batch.weight) <= 1e100
         summaries.append(_summarise(batch, valid, names, generator.random, sample_rate))
         summaries[-1].update(batch_rows=np.array([len(valid)]), batch_keys=np.array([[index, number]]))
@@ -142,7 +145,7 @@ def _scan_part(folder: Folder, names: tuple[str, ...], sample_rate: float, index
 def _summarise(
     batch: Batch, valid: np.ndarray, names: tuple[str, ...], random: Callable[..., Any], sample_rate: float
 ) -> dict[str, Any]:
-    box = survey(np.require(batch.points, requirements=["C", "W"]), valid)
+    box = survey(batch.points, valid)
     invalid = len(valid) - np.count_nonzero(valid)
     faulty = np.flatnonzero(~valid)[:1] if invalid else np.empty(0, np.int64)
     negative, exponents = np.empty(0, np.int64), np.zeros(_EXPONENTS, np.int64)

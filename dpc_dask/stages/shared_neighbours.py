@@ -78,7 +78,7 @@ def _snn_rho(graph: Graph, overlaps: Stage, block: int) -> np.ndarray:
     blocks, rho = graph.blocks, overlaps[block]["similarity"]
     if blocks.unit_masses:
         return rho
-    mass = graph.by_slot(lambda other: blocks[other]["mass"], block)
+    mass = graph.by_slot(lambda other: blocks.masses(other), block)
     mean_mass = (mass[: len(rho)] + mass[graph.head(block)].sum(axis=1)) / (graph.k + 1)
     return rho * mean_mass ** (1 / graph.lists.dimension(blocks.most_dimensions))
 
@@ -139,6 +139,6 @@ def _block_parents(density: Density, widths: Folder, least_width: float, block: 
 
     queries = Queries(blocks[block]["points"], best[weighted.RADIUS], own[0])
     search_blocks(blocks, queries, make_search, block, block_rho=density.block_rho)
-    parent, row = best[[weighted.SITE, weighted.ROW]].astype(np.int64)
-    peak = (best[weighted.RDIST] > density.reach(block, of_peaks=True)) | (parent < 0)
-    return parents_record(best[weighted.COST].copy(), parent, row, peak)
+    beyond_reach = best[weighted.RDIST] > density.reach(block, of_peaks=True)
+    delta, site, row = best[weighted.COST], best[weighted.SITE], best[weighted.ROW]
+    return parents_record(blocks, block, delta, site, row, beyond_reach)

@@ -99,7 +99,7 @@ def _too_small(run: Run, centers: Centers, labels: PerBlock, min_size: int) -> n
 
 
 def _masses(centers: Centers, labels: PerBlock, block: int) -> Record:
-    return {"mass": np.bincount(labels(block), centers.parents.blocks[block]["mass"], centers.count)}
+    return {"mass": np.bincount(labels(block), centers.parents.blocks.masses(block), centers.count)}
 
 
 def flood(run: Run, scratch: Folder, graph: Graph, seeds: Seeds, kinds: PerBlock) -> PerBlock:

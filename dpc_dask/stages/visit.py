@@ -69,7 +69,7 @@ def label_visitors(
 def _shares(visitors: Visitors) -> np.ndarray:
     """The tasks that share each block's visitors, so that none gets much more than a chunk of them."""
     blocks = visitors.locator.density.blocks
-    sample = blocks.geometry.transform(visitors.found.stage.summary["sample"])
+    sample = blocks.geometry.transform(visitors.found.sample())
     homes = visitors.locator.homes(sample[np.isfinite(sample).all(axis=1)])
     load = np.bincount(homes, minlength=blocks.count) * (visitors.found.rows / max(len(homes), 1))
     return np.maximum(np.rint(load / visitors.chunk_rows), 1).astype(np.int64)

@@ -8,10 +8,11 @@ from typing import Any
 import numpy as np
 
 from dpc_dask.kernels.denser import RDIST, ROW, SITE
+from dpc_dask.kernels.grouping import scatter
 from dpc_dask.kernels.spaces import distances
 from dpc_dask.kernels.tree import pack
-from dpc_dask.runtime.exchange import Mail, exchange
-from dpc_dask.runtime.run import Folder, Run, take
+from dpc_dask.runtime.exchange import Mail, exchange, narrowest
+from dpc_dask.runtime.run import Folder, Run
 from dpc_dask.stages.blocks import Blocks
 from dpc_dask.stages.density import Density
 from dpc_dask.stages.search import nearest_sites
@@ -19,7 +20,7 @@ from dpc_dask.store.records import Record
 
 # The arrays that copies and weightless rows do not simply share with a site.
 RHO, DELTA, PARENT = "rho", "delta", "parent"
-_ROW, _SITE_ROW = "row", "site_row"
+_PLACE, _SITE_ROW = "place", "site_row"
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Column:
     dtype: Any
     invalid: Any  # the value of an invalid row
     values: Callable[[int], np.ndarray]  # of a block's sites
+    bound: int | None = None  # that whole numbers stay below, so that they can travel in fewer bytes
     of_guests: Callable[[np.ndarray], np.ndarray] | None = None  # of weightless sites, from their points
 
 
@@ -46,21 +48,22 @@ def write_back(
 
 def _send(density: Density, columns: Mapping[str, Column], block: int) -> tuple[Record, np.ndarray, Record]:
     blocks, record = density.blocks, density.blocks[block]
-    values = {name: column.values(block) for name, column in columns.items()}
-    site_row = record["row"]
+    table = {name: column.values(block) for name, column in columns.items()}
+    row = record["row"]
     if len(record["guest_row"]):
         guests = _guest_values(density, columns, block)
-        values = {name: np.concatenate([values[name], guests[name]]) for name in columns}
-        site_row = np.concatenate([site_row, record["guest_row"]])
-    row, site = record["member_row"], record["member_site"].astype(np.int64)
-    table = {name: values[name].astype(columns[name].dtype, copy=False) for name in columns}
-    table = take(table, site)
+        table = {name: np.concatenate([table[name], guests[name]]) for name in columns}
+        row = np.concatenate([row, record["guest_row"]])
+    for name, column in columns.items():
+        dtype = narrowest(column.bound) if column.bound else column.dtype
+        table[name] = table[name].astype(dtype, copy=False)
     if PARENT in table and blocks.stage.summary["has_copies"]:
-        table[_SITE_ROW] = site_row.take(site)
-    starts = np.arange(blocks.chunks + 1) * blocks.chunk_rows
-    counts = np.diff(np.searchsorted(row, starts))  # rows ascend
-    chunk = np.arange(blocks.chunks, dtype=np.int32).repeat(counts)
-    return table | {_ROW: row}, chunk, {}
+        table[_SITE_ROW] = row.astype(narrowest(blocks.rows))
+    if len(copy_site := record["copy_site"]):
+        table = {name: np.concatenate([values, values.take(copy_site)]) for name, values in table.items()}
+        row = np.concatenate([row, record["copy_row"]])
+    chunk = row // blocks.chunk_rows
+    return table | {_PLACE: (row - chunk * blocks.chunk_rows).astype(np.int32)}, chunk, {}
 
 
 def _guest_values(density: Density, columns: Mapping[str, Column], block: int) -> Record:
@@ -87,12 +90,11 @@ def _write_chunk(
     start = chunk * blocks.chunk_rows
     stop = min(start + blocks.chunk_rows, blocks.rows)
     pieces, kept = mail.pieces(chunk), blocks.chunk(chunk)
-    places = [piece[_ROW] - start for piece in pieces]
 
-    def in_order(name: str, out: np.ndarray | None = None) -> np.ndarray:
-        values = np.zeros(stop - start, pieces[0][name].dtype) if out is None else out
-        for piece, place in zip(pieces, places, strict=True):
-            values[place] = piece[name]
+    def in_order(name: str) -> np.ndarray:
+        values = np.zeros(stop - start, pieces[0][name].dtype)
+        for piece in pieces:
+            scatter(piece[name], piece[_PLACE], values)
         if "copy" in kept:
             values[kept["copy"]] = values[kept["original"]]
         return values
@@ -106,8 +108,8 @@ def _write_chunk(
         if name not in columns:
             target[start:stop] = kept[name]
             continue
-        values = in_order(name, target[start:stop] if isinstance(target, np.ndarray) else None)
+        values = in_order(name)
         if name in of_copies:
             values[copies] = of_copies[name]
         values[kept.get("invalid", copies[:0])] = columns[name].invalid
-        target[start:stop] = values  # NumPy skips a copy onto itself
+        target[start:stop] = values

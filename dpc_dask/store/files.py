@@ -4,6 +4,7 @@ import contextlib
 import mmap
 import os
 import shutil
+import threading
 import uuid
 import weakref
 from collections.abc import Callable, Iterable, Iterator
@@ -13,6 +14,7 @@ from typing import Any
 from dpc_dask.errors import DpcError, InputError
 
 PARTIAL = ".partial"  # the suffix of a file that is still being written
+GONE = ".gone"  # that of a folder that is being deleted
 _AT_ONCE = 16  # operations that mostly wait: requests, and flushes to a disk
 _LEAST_MAPPED_BYTES = 1 << 18
 
@@ -96,6 +98,13 @@ class LocalFiles:
         elif os.path.lexists(path):
             os.unlink(path)
 
+    def discard(self, folder: str) -> None:
+        """Its name is free at once. Its files go in the background, as freeing them can wait for the disk."""
+        gone = f"{folder}.{uuid.uuid4().hex}{GONE}"
+        with contextlib.suppress(FileNotFoundError):
+            os.rename(folder, gone)
+            threading.Thread(target=shutil.rmtree, args=[gone], kwargs={"ignore_errors": True}).start()
+
     def remove_file(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError):
             os.unlink(path)
@@ -175,6 +184,8 @@ class RemoteFiles:
     def remove(self, path: str) -> None:
         with self._system(path) as system:  # not `rm`, which would take brackets in a path for a glob
             overlapped(self.remove_file, system.find(path))
+
+    discard = remove
 
     def remove_file(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._system(path) as system:

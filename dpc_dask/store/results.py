@@ -145,13 +145,12 @@ class ZarrResult:
         from dpc_dask.store.array_store import ArrayStore
 
         self._make_folders(name)
-        packs_well = np.dtype(dtype).kind == "T" or np.dtype(dtype).itemsize <= 4
         array = zarr.create_array(
             ArrayStore(self.path, name, None, False),
             shape=(rows,),
             chunks=(max(min(chunk_rows, rows), 1),),
             dtype=str if np.dtype(dtype).kind == "T" else dtype,
-            compressors=[*[BloscCodec(cname="lz4", clevel=1)] * packs_well, Crc32cCodec()],
+            compressors=[BloscCodec(cname="lz4", clevel=1), Crc32cCodec()],
             dimension_names=[dimension],
         )
         return array.with_config({"write_empty_chunks": True})  # so that a missing chunk is always damage

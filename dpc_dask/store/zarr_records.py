@@ -18,7 +18,7 @@ import numpy as np
 
 from dpc_dask.errors import DamagedRecordError
 from dpc_dask.store.cache import cached
-from dpc_dask.store.files import files_at, is_url, same_system
+from dpc_dask.store.files import GONE, files_at, is_url, same_system
 from dpc_dask.store.records import DONE, Record, Store, copy_folder
 
 METADATA, _CHUNK = "zarr.json", "c.0"
@@ -146,8 +146,14 @@ class ZarrStore:
 
     def drop(self, folder: str) -> None:
         self.files.remove_file(f"{self.root}/{folder}/{DONE}/{METADATA}")  # first, in case we are cut off
-        self.files.remove(f"{self.root}/{folder}")
+        self.files.discard(f"{self.root}/{folder}")
         self._drops += 1
+
+    def sweep(self) -> None:
+        """Finish the drops of a run that was cut off."""
+        for name in self.files.list(self.root):
+            if name.endswith(GONE):
+                self.files.remove(f"{self.root}/{name}")
 
     def clear(self) -> None:
         for folder in self.folders():
