@@ -7,6 +7,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -87,7 +88,7 @@ def best_seconds(work: Callable[[], Any], repeats: int = 3) -> float:
 @dataclass(frozen=True)
 class Measured:
     seconds: float
-    peak_bytes: int  # the resident memory of all its processes together, sampled every 20 ms
+    peak_bytes: int  # the resident memory of all its processes together, sampled every 50 ms
     output: str
 
 
@@ -96,16 +97,17 @@ def measure_command(arguments: Sequence[Any]) -> Measured:
     with tempfile.TemporaryFile("w+") as output:
         started, peak = time.perf_counter(), 0
         command = [sys.executable, "-m", "dpc_dask", *map(str, arguments)]
-        process = psutil.Popen(command, stdout=output, stderr=subprocess.STDOUT)
-        family, samples = [process], 0
-        while process.poll() is None:
-            with contextlib.suppress(psutil.Error):
-                if samples % 25 == 0:  # listing children is slow
-                    family = [process, *process.children(recursive=True)]
-                peak = max(peak, sum(member.memory_info().rss for member in family if member.is_running()))
-            samples += 1
-            time.sleep(0.02)
-        seconds = time.perf_counter() - started
+        process = subprocess.Popen(command, stdout=output, stderr=subprocess.STDOUT)
+        family, samples = [psutil.Process(process.pid)], 0
+        with ThreadPoolExecutor(1) as pool:
+            ended = pool.submit(lambda: (process.wait(), time.perf_counter()))
+            while not wait([ended], 0.05).done:
+                with contextlib.suppress(psutil.Error):
+                    if samples % 10 == 0:  # listing children is slow
+                        family = [family[0], *family[0].children(recursive=True)]
+                    peak = max(peak, sum(member.memory_info().rss for member in family))
+                samples += 1
+        seconds = ended.result()[1] - started
         output.seek(0)
         if process.returncode:
             raise RuntimeError(output.read())

@@ -97,8 +97,8 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
 def _stored_bytes(opened: Input, columns: int, lists: int, blocks: int) -> int:
     """The peak comes when the blocks are built or, with few columns, when the result is written."""
     relayed = blocks > MOST_DIRECT  # a shuffle then holds its rows twice
-    building = 80 + 28 * columns + relayed * (20 + 8 * columns)
-    writing = 190 + 13 * columns + lists + relayed * 45
+    building = 70 + 28 * columns + relayed * (20 + 8 * columns)
+    writing = 165 + 13 * columns + lists + relayed * 45
     pairs = opened.pairs.rows * _PAIR_BYTES if opened.pairs else 0
     return (blocks + 3) * _RECORD_BYTES + opened.source.rows * max(building, writing) + pairs
 

@@ -86,7 +86,8 @@ class Parser:
             decimal=self.decimal,
             header=None,
             dtype=types,
-            skipinitialspace=True,
+            skipinitialspace=b" " in block,  # it costs a fifth more
+            low_memory=False,
             keep_default_na=False,
             # An id such as NA must stay text; one list for all columns is faster where there are many.
             na_values=dict.fromkeys(numbers, MISSING) if len(numbers) < len(self.positions) else MISSING,

@@ -1,6 +1,7 @@
 """Finds the table of numbers in the head of a text file: its separator, header and kinds of column."""
 
 import csv
+import functools
 import io
 import re
 from collections import Counter
@@ -68,6 +69,7 @@ def is_number(cell: str, decimal: str | None = None) -> bool:
     return not wrong_mark and bool(_NUMBER.fullmatch(cell))
 
 
+@functools.lru_cache(1)  # a run opens its input again, to see whether it has changed
 def find_layout(head: str, place: str) -> Layout:
     sample = "".join(io.StringIO(head, newline=None).readlines()[:300])
     separator = max(_SEPARATORS, key=lambda candidate: _numeric_characters(sample, candidate))

@@ -99,11 +99,12 @@ class Threads:
             future.add_done_callback(running.discard)
             return future
 
-        workers = self.resources.workers
+        slots = self.resources.workers + 1  # one task waits in the pool, so that no thread waits for Dask
         try:
-            return list(dask.local.get_async(submit, workers, graph, keys, callbacks=callbacks, chunksize=1))
+            return list(dask.local.get_async(submit, slots, graph, keys, callbacks=callbacks, chunksize=1))
         except BaseException as error:  # the caller may go on to delete what the other tasks use
-            wait(running.copy(), None if isinstance(error, Exception) else _SECONDS_TO_STOP)
+            started = [future for future in running.copy() if not future.cancel()]
+            wait(started, None if isinstance(error, Exception) else _SECONDS_TO_STOP)
             raise
 
     def require(self, paths: Iterable[str]) -> None:

@@ -7,6 +7,7 @@ follow them: each round multiplies the distance covered, and only the chains' en
 import functools
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -16,6 +17,7 @@ from dpc_dask.stages.blocks import Blocks
 from dpc_dask.store.records import Record
 
 _HOPS = 16  # in one round
+_OPEN_BLOCKS = 8  # kept from one hop to the next; they take 4 bytes a site
 
 
 def tag_link(tag: np.ndarray) -> np.ndarray:
@@ -32,10 +34,14 @@ class Chains:
     def _links(self, block: int) -> np.ndarray:
         return self.folder[f"{block}-{self.last_round[block]}" if self.last_round[block] else block]["link"]
 
-    def links_of(self, sites: np.ndarray) -> np.ndarray:
+    def _open(self, block: int) -> tuple[np.ndarray, np.ndarray]:
+        return self._links(block), self.folder[block]["end"]
+
+    def links_of(self, sites: np.ndarray, open_block: Callable[[int], Any] | None = None) -> np.ndarray:
         links = np.empty(len(sites), np.int64)
         for block, places, local in self.blocks.by_block(sites):
-            links[places] = self._links(block)[self.folder[block]["end"][local]]
+            link, end = (open_block or self._open)(block)
+            links[places] = link[end[local]]
         return links
 
     def tags_of(self, sites: np.ndarray) -> np.ndarray:
@@ -79,11 +85,11 @@ def _follow_at_home(blocks: Blocks, links: Callable[[int], np.ndarray], block: i
 
 
 def _jump(chains: Chains, number: int, block: int) -> bool:
-    link = chains._links(block).copy()
+    link, open_block = chains._links(block).copy(), functools.lru_cache(_OPEN_BLOCKS)(chains._open)
     for _ in range(_HOPS):
         leaving = np.flatnonzero(link >= 0)
         if not len(leaving):
             break
-        link[leaving] = chains.links_of(link[leaving])
+        link[leaving] = chains.links_of(link[leaving], open_block)
     chains.folder.put(f"{block}-{number}", {"link": link})
     return bool((link >= 0).any())

@@ -56,7 +56,7 @@ class ArrayStore(Store):
 
     async def set(self, key: str, value: Any) -> None:
         self._check_writable()
-        await asyncio.to_thread(self.files.write, f"{self.path}/{key}", [value.as_buffer_like()])
+        await asyncio.to_thread(self.files.write, f"{self.path}/{key}", [value.as_buffer_like()], final=True)
 
     async def delete(self, key: str) -> None:
         raise PermissionError("A result's chunks are never deleted one by one.")

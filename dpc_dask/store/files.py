@@ -34,12 +34,17 @@ def overlapped(operation: Callable[[Any], Any], items: Iterable[Any]) -> list[An
 
 
 class LocalFiles:
-    def write(self, path: str, pieces: Iterable[Any]) -> None:
-        """Write whole or not at all. A missing folder is an error: it tells a task that its run is over."""
+    def write(self, path: str, pieces: Iterable[Any], final: bool = False) -> None:
+        """Write whole or not at all. A missing folder is an error: it tells a task that its run is over.
+
+        A `final` file starts for the disk at once, so that the flush before publishing finds less to do.
+        """
         partial = f"{path}.{uuid.uuid4().hex}{PARTIAL}"
         try:
             with open(partial, "wb", buffering=_LEAST_MAPPED_BYTES) as file:
                 file.writelines(pieces)
+                if final and file.tell() >= _LEAST_MAPPED_BYTES and hasattr(os, "posix_fadvise"):
+                    os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
             os.replace(partial, path)
         except BaseException as error:
             with contextlib.suppress(FileNotFoundError):
@@ -98,8 +103,8 @@ class LocalFiles:
         elif os.path.lexists(path):
             os.unlink(path)
 
-    def discard(self, folder: str) -> None:
-        """Its name is free at once. Its files go in the background, as freeing them can wait for the disk."""
+    def discard(self, folder: str, marker: str) -> None:
+        """It vanishes at once. Its files go in the background, as freeing them can wait for the disk."""
         gone = f"{folder}.{uuid.uuid4().hex}{GONE}"
         with contextlib.suppress(FileNotFoundError):
             os.rename(folder, gone)
@@ -144,7 +149,7 @@ class RemoteFiles:
         except Exception as error:  # each client library has error types of its own
             raise DpcError(f"Cannot access {path}: {error}") from None
 
-    def write(self, path: str, pieces: Iterable[Any]) -> None:
+    def write(self, path: str, pieces: Iterable[Any], final: bool = False) -> None:
         with self._system(path) as system:
             system.pipe_file(path, b"".join(pieces))
 
@@ -185,7 +190,10 @@ class RemoteFiles:
         with self._system(path) as system:  # not `rm`, which would take brackets in a path for a glob
             overlapped(self.remove_file, system.find(path))
 
-    discard = remove
+    def discard(self, folder: str, marker: str) -> None:
+        """The file `marker` goes first, in case we are cut off."""
+        self.remove_file(f"{folder}/{marker}")
+        self.remove(folder)
 
     def remove_file(self, path: str) -> None:
         with contextlib.suppress(FileNotFoundError), self._system(path) as system:

@@ -145,8 +145,7 @@ class ZarrStore:
                 self.files.write(f"{group}/{METADATA}", [GROUP_METADATA])
 
     def drop(self, folder: str) -> None:
-        self.files.remove_file(f"{self.root}/{folder}/{DONE}/{METADATA}")  # first, in case we are cut off
-        self.files.discard(f"{self.root}/{folder}")
+        self.files.discard(f"{self.root}/{folder}", f"{DONE}/{METADATA}")
         self._drops += 1
 
     def sweep(self) -> None:
