@@ -79,11 +79,9 @@ class Saddles(NamedTuple):
     node_basin: np.ndarray
 
     def begin(self, first: int) -> State:
-        rho, basin = (
-            lanes.load_or(self.query_rho, first, np.inf),
-            lanes.load_or(self.query_basin, first, -1.0),
-        )
-        return lanes.load_or(self.radius, first, -1.0), rho, basin, first
+        radius = lanes.load_or(self.radius, first, -1.0) if self.free[0] >= 0 else lanes.full(-1.0)
+        rho = lanes.load_or(self.query_rho, first, np.inf)
+        return radius, rho, lanes.load_or(self.query_basin, first, -1.0), first
 
     def enter(self, state: State, node: int, near: Mask, lower: Lanes, upper: Lanes) -> tuple[State, int]:
         denser = state[1] <= lanes.item(self.node_rho, 2 * node + 1)

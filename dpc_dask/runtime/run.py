@@ -122,6 +122,11 @@ class Run:
 
     def map(self, task: Callable[[Any], Any], items: int | Sequence[Any]) -> list[Any]:
         """task(item) for each item, or for range(items). Results come to the driver, so keep them small."""
+        items = range(items) if isinstance(items, int) else items
+        if len(items) == 1 and self.engine.resources.in_process:  # a graph would cost more than a small task
+            results = [task(items[0])]
+            self.progress(self._title, 1, 1)
+            return results
         graph: dict[Any, Any] = {}
         return self.compute(graph, add_tasks(graph, self._title, task, items))
 
@@ -129,6 +134,8 @@ class Run:
         self, task: Callable[[Any], Any], items: int | Sequence[Any], merge: Callable[[list], Any]
     ) -> Any:
         """Merge the results of task(item), in order, up a tree."""
+        if (items if isinstance(items, int) else len(items)) <= FAN_IN:
+            return merge(self.map(task, items))
         graph: dict[Any, Any] = {}
         return self.reduce_graph(graph, add_tasks(graph, self._title, task, items), merge)
 

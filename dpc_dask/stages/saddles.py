@@ -81,7 +81,9 @@ def _saddle_table(parents: Parents, basins: Folder, block: int) -> Record:
         theirs = record["rho"], blocks[other]["row"], basin["basin"], record["node_rho"], basin["node_basin"]
         return borders.Saddles(queries.radius, table, free, *own, *theirs)
 
-    slots, free = 1 << (12 * len(_peaks(parents, block)) + 64).bit_length(), np.array([-1])
+    # A basin borders on six others in a plane. In more columns, basins are fewer and border on many more.
+    expected = max(12 * len(_peaks(parents, block)), blocks.size(block) // 4)
+    slots, free = 1 << (expected + 64).bit_length(), np.array([-1])
     while free[0] < 0:
         table, free = np.full((slots, 6), -1.0), np.array([slots * 3 // 4])
         search_blocks(
