@@ -9,6 +9,7 @@ interface. Where a peer computes the same rho and delta, the gap to that is show
 
 import argparse
 import contextlib
+import itertools
 import os
 import shutil
 import sys
@@ -193,7 +194,10 @@ def prepared(cell: Cell, interface: str, folder: Path, scheduler: str | None) ->
             "predict": ["predict", result, folder / "in.zarr", "-o", folder / "new.zarr"],
             "report": ["report", result, "-o", page],
         }
-        return partial(measure_command, arguments[cell.then]) if cell.then in arguments else None
+        if cell.then in arguments:
+            return partial(measure_command, arguments[cell.then])
+        counts = itertools.count(9)  # each repeat must have something to do
+        return lambda: measure_run(folder, Path(), **config, centers={"n_clusters": next(counts)})
     return {
         "predict": partial(found.predict, cell.points + 0.01, compute=compute),
         "new centres": partial(found.recluster, centers={"n_clusters": 9}, compute=compute),

@@ -4,6 +4,7 @@ python -m benchmarks.cluster --rows 30000000 --blocks 10000
 """
 
 import argparse
+import itertools
 import resource
 import shutil
 import tempfile
@@ -12,6 +13,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import psutil
 from distributed import Client
 
@@ -27,7 +29,7 @@ def method(rows: int) -> dict[str, Any]:
     return {"density": WORKLOADS["W2"].density(rows), "centers": THIRTY_GAMMAS, "assign": {"halo": False}}
 
 
-def compare_schedulers(folder: Path, rows: int) -> None:
+def compare_schedulers(folder: Path, rows: int, repeats: int) -> None:
     def seconds(rows: int, scheduler: str, workers: int) -> float:
         points, compute = write_mixture(folder / f"{rows}.zarr", rows, 2), {"scheduler": scheduler}
         measured = measure_run(folder, points, **method(rows), compute=compute | {"workers": workers})
@@ -35,7 +37,9 @@ def compare_schedulers(folder: Path, rows: int) -> None:
         return measured.seconds
 
     seconds(100_000, "threads", 2)  # compiles
-    times = {(way, count): seconds(rows, way, count) for way in ("threads", "processes") for count in (2, 1)}
+    ways = list(itertools.product(["threads", "processes"], [2, 1]))
+    rounds = [[seconds(rows, *way) for way in ways] for _ in range(repeats)]
+    times = dict(zip(ways, np.median(rounds, axis=0), strict=True))
     for way in "threads", "processes":
         one, two = times[way, 1], times[way, 2]
         print(f"{rows:,} rows on {way}: one {one:.1f} s, two {two:.1f} s, {one / two:.2f} x as fast")
@@ -44,6 +48,20 @@ def compare_schedulers(folder: Path, rows: int) -> None:
         run = partial(dpc_dask.cluster, mixture(rows, 2)[0], **method(rows))
         one, two = (best_seconds(partial(run, compute={"workers": count}), 2) for count in (1, 2))
         print(f"A warm cluster() on threads: one {one:.1f} s, two {two:.1f} s, {one / two:.2f} x as fast")
+    with Servers(folder) as servers:
+        config = {"input": {"path": folder / f"{rows}.zarr"}, **method(rows)}
+
+        def seconds_on(workers: int) -> float:
+            servers.add_worker()
+            compute, times = {"scheduler": servers.address, "workers": workers}, []
+            run = partial(dpc_dask.run, config | {"compute": compute, "output": {"path": folder / "warm"}})
+            for _ in range(3):
+                times.append(best_seconds(run, 1))
+                shutil.rmtree(folder / "warm")
+            return min(times)
+
+        one, two = seconds_on(1), seconds_on(2)
+    print(f"A warm run() on a running cluster: one {one:.1f} s, two {two:.1f} s, {one / two:.2f} x as fast")
 
 
 def many_blocks(folder: Path, blocks: int) -> None:
@@ -80,10 +98,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=30_000_000, help="0 leaves this part out")
     parser.add_argument("--blocks", type=int, default=10_000, help="0 leaves this part out")
+    parser.add_argument("--repeats", type=int, default=1, help="of each command; the median counts")
     options = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
         if options.rows:
-            compare_schedulers(Path(folder), options.rows)
+            compare_schedulers(Path(folder), options.rows, options.repeats)
         if options.blocks:
             many_blocks(Path(folder), options.blocks)
 

@@ -10,6 +10,9 @@ Without --defaults it runs W2's settings: the cutoff kernel, 30 gammas, no halo.
 
 import argparse
 import shutil
+import subprocess
+import sys
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -70,7 +73,7 @@ def check(points_path: Path, result_path: Path, count: int) -> None:
     print(f"rho and delta of {len(rows)} rows equal brute force to the bit")
 
 
-def formats(folder: Path, points: Path, plain: float, sections: dict[str, Any]) -> None:
+def formats(folder: Path, points: Path, sections: dict[str, Any], repeats: int) -> None:
     import pandas as pd
     import pyarrow.csv
 
@@ -78,14 +81,21 @@ def formats(folder: Path, points: Path, plain: float, sections: dict[str, Any]) 
     frame.to_parquet(folder / "points.parquet")
     pyarrow.csv.write_csv(pyarrow.Table.from_pandas(frame), folder / "points.csv")
     np.save(folder / "degrees.npy", frame.to_numpy() / 20)
-    print(f"  {report('Parquet', folder, folder / 'points.parquet', **sections) / plain:.2f} x Zarr")
-    extra = report("CSV", folder, folder / "points.csv", **sections) - plain
-    reading = best_seconds(lambda: pd.read_csv(folder / "points.csv"), 1)
-    print(f"  {extra:.2f} s more than Zarr; pandas.read_csv takes {reading:.2f} s")
-    if "dc" in sections.get("density", {}):
-        sections = sections | {"density": {"dc": sections["density"]["dc"] / 20 * 111.2}}
-    seconds = report("haversine", folder, folder / "degrees.npy", **sections, metric="haversine")
-    print(f"  {seconds / plain:.2f} x Zarr")
+    on_globe = sections | {"metric": "haversine"}
+    if "density" in sections:
+        on_globe["density"] = {"dc": sections["density"]["dc"] / 20 * 111.2}
+    runs = [
+        partial(report, "Zarr", folder, points, **sections),
+        partial(report, "Parquet", folder, folder / "points.parquet", **sections),
+        partial(report, "CSV", folder, folder / "points.csv", **sections),
+        partial(report, "haversine", folder, folder / "degrees.npy", **on_globe),
+    ]
+    plain, parquet, csv, globe = np.median([[run() for run in runs] for _ in range(repeats)], axis=0)
+    reading = best_seconds(lambda: pd.read_csv(folder / "points.csv"), repeats)
+    script = [sys.executable, "-c", "import sys, pandas; pandas.read_csv(sys.argv[1])", folder / "points.csv"]
+    alone = best_seconds(lambda: subprocess.run(script, check=True), repeats)
+    print(f"Zarr: {plain:.2f} s. Parquet: {parquet / plain:.2f} x that. Haversine: {globe / plain:.2f} x.")
+    print(f"CSV: {csv - plain:.2f} s more. pandas.read_csv: {reading:.2f} s, or {alone:.2f} s as a script.")
 
 
 def main() -> None:
@@ -99,7 +109,7 @@ def main() -> None:
     parser.add_argument("--report", action="store_true", help="also write the HTML report")
     parser.add_argument("--scipy", action="store_true", help="also time the SciPy baseline, in memory")
     parser.add_argument("--peer", help="also time this command, in memory; see benchmarks.peers")
-    parser.add_argument("--repeats", type=int, default=1, help="of the first run; the median counts")
+    parser.add_argument("--repeats", type=int, default=1, help="the median counts")
     parser.add_argument("--again", action="store_true", help="then run again with new centres")
     parser.add_argument(
         "--formats", action="store_true", help="also from Parquet and CSV, and with haversine"
@@ -126,11 +136,14 @@ def main() -> None:
     if arguments.check:
         check(points, folder / "result.zarr", arguments.check)
     if arguments.again:
-        changed = sections | {"centers": {**sections.get("centers", {}), "n_clusters": 20}}
-        again = report("new centres", folder, points, fresh=False, **changed)
+        times = []
+        for count in range(20, 20 + arguments.repeats):
+            changed = sections | {"centers": {**sections.get("centers", {}), "n_clusters": count}}
+            times.append(report("new centres", folder, points, fresh=False, **changed))
+        again = float(np.median(times))
         print(f"  {again / seconds:.0%} of the first run")
     if arguments.formats:
-        formats(folder, points, seconds, sections)
+        formats(folder, points, sections, arguments.repeats)
     if arguments.scipy:
         loaded = zarr.open_array(points, mode="r")[:]
         scipy = best_seconds(lambda: scipy_density_peaks(loaded, **density, threads=CPU_COUNT), 1)

@@ -4,6 +4,7 @@ import time
 from dataclasses import replace
 from functools import partial
 
+import dask.array
 import numpy as np
 import oracle
 import pytest
@@ -200,3 +201,24 @@ def test_large_chunks_are_read_in_turns_or_refused(monkeypatch):
     assert max(most) <= 2
     with pytest.raises(InputError, match=r"takes about 1,200MB to read.*smaller chunks"):
         with_chunks_of(1200 * 10**6)
+
+
+def test_large_dask_chunks_are_computed_a_few_at_a_time(monkeypatch):
+    opened, active, most = readers.wrap, [], []
+
+    def watched(block):
+        active.append(1)
+        time.sleep(0.01)
+        most.append(len(active))
+        active.pop()
+        return block
+
+    def wrap(*arguments, **extras):
+        return replace(opened(*arguments, **extras), decode_bytes=300 * 10**6)
+
+    expected = cluster(blobs())
+    lazy = dask.array.from_array(blobs(), chunks=(30, 2)).map_blocks(watched, meta=np.empty((0, 2)))
+    monkeypatch.setattr(readers, "wrap", wrap)
+    assert_identical(cluster(lazy, compute={"memory": "1GB", "workers": 4}), expected)
+    assert len(most) == 10
+    assert max(most) <= 2

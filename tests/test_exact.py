@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from samples import KINDS, assert_arrays, assert_identical, awkward_points, block_rows
 
 from dpc_dask import cluster
-from dpc_dask.kernels import tree
+from dpc_dask.kernels import grouping, tree
 from dpc_dask.runtime import exchange
 
 whole_dc = st.sampled_from([1.0, 2.0, np.sqrt(2), 5.0])
@@ -129,3 +129,27 @@ def test_saddles_under_a_wide_reach(kind):
     saddle_rho = merges["saddle_rho"][np.argsort(merges["row"])]
     assert_array_equal(saddle_rho, [(peaks[peak] or [np.nan])[0] for peak in sorted(peaks)])
     assert_arrays(result, oracle.by_row(found, oracle.merge_basins(found, set(found.site[result.centers]))))
+
+
+@pytest.mark.parametrize("rows", [127, 128, 129, 2**15, 2**15 + 1])
+def test_rows_and_labels_survive_the_narrow_types_of_a_shuffle(rows):
+    # On a line whose gaps shrink, each row's parent is the next, up to the last two, which tie.
+    points = -(np.arange(rows, 0, -1.0)[:, None] ** 1.5)
+    count = min(rows - 1, 129)
+    centers = {"rule": "rows", "rows": list(range(rows - 1 - count, rows - 1))}
+    compute = {"block_rows": rows // 3}
+    result = cluster(points, density={"k": 1}, centers=centers, compute=compute)
+    assert_array_equal(result.parent, [*range(1, rows - 1), -1, rows - 2])
+    assert_array_equal(result.labels, np.clip(np.arange(rows - 2, -2, -1), 0, count - 1))
+    assert (result.labels.dtype, result.parent.dtype) == (np.int32, np.int64)
+
+
+@given(st.lists(st.integers(0, 6), max_size=40), st.sampled_from(["i1", "i2", "i4", "f8", "?"]))
+def test_grouping_is_a_stable_sort(keys, dtype):
+    keys, values = np.array(keys, np.int64), np.arange(3 * len(keys)).reshape(-1, 3).astype(dtype)
+    order, (places, bounds) = np.argsort(keys, kind="stable"), grouping.ranks(keys, 7)
+    assert_array_equal(bounds, np.searchsorted(keys[order], np.arange(8)))
+    assert_array_equal(grouping.moved(values[:, 0], places), values[order, 0])
+    assert_array_equal(grouping.moved(values, places), values[order])
+    with pytest.raises(IndexError):
+        grouping.ranks(np.append(keys, 7), 7)

@@ -50,9 +50,8 @@ def _converted(lanes: Vector, kind: Vector) -> Any:
     def emit(builder: Any, value: Any) -> Any:
         if WORD in (lanes, kind):
             return (builder.fptosi if kind == WORD else builder.sitofp)(value, kind.llvm)
-        return (builder.fptrunc if kind == SINGLE else builder.fpext)(
-            value, kind.llvm
-        )  # or it stays as it is
+        resize = builder.fptrunc if kind == SINGLE else builder.fpext  # either leaves its own type as it is
+        return resize(value, kind.llvm)
 
     return kind(lanes), on_lanes(emit)
 

@@ -185,10 +185,8 @@ def rdist_within(space: Space, distance: float) -> float:
     while low < high:  # the bits of positive floats sort as the floats do
         probes = np.array([high - (high - low) * step // 256 for step in range(255, -1, -1)])
         passed = int(np.count_nonzero(distances(space, probes.view(np.float64)) <= distance))
-        low, high = (
-            int(probes[passed - 1]) if passed else low,
-            int(probes[passed]) - 1 if passed < 256 else high,
-        )
+        low = int(probes[passed - 1]) if passed else low
+        high = int(probes[passed]) - 1 if passed < 256 else high
     return float(np.int64(low).view(np.float64))
 
 

@@ -13,7 +13,7 @@ from dpc_dask.runtime.exchange import MOST_DIRECT
 from dpc_dask.runtime.progress import log
 from dpc_dask.settings import Config
 from dpc_dask.stages.partition import Sizes
-from dpc_dask.stages.scan import reading_turns
+from dpc_dask.stages.scan import parts_at_once
 
 MOST_BLOCKS = 50_000
 _TASK_BYTES = 30_000_000  # that a task may hold whatever its block's size
@@ -55,7 +55,7 @@ def make_plan(config: Config, opened: Input, resources: Resources) -> Plan:
     rows = max(opened.source.rows, 1)
     columns = len(opened.source.columns) + opened.geometry.metric.extra_columns
     lists, decode_bytes = list_bytes(config, rows, columns), opened.source.decode_bytes
-    reading_turns(opened.source, resources)  # refuses chunks that are too large
+    parts_at_once(opened.source, resources)  # refuses chunks that are too large
     site_bytes, has_tiles = 140 + 40 * columns + 2 * lists, config.metric == "precomputed"
     room = resources.task_bytes - _TASK_BYTES
     largest = int(room / site_bytes / _OVERSIZE)

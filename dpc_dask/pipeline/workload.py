@@ -108,10 +108,8 @@ def _sample(source: Source, geometry: Geometry) -> np.ndarray:
     parts = [
         source.parts[at] for at in sorted({count * at // _SAMPLED_PARTS for at in range(_SAMPLED_PARTS)})
     ]
-    each, heads = (
-        max(min(_SAMPLE_ROWS, _SAMPLE_VALUES // columns), 100) // len(parts),
-        [np.empty((0, columns))],
-    )
+    each = max(min(_SAMPLE_ROWS, _SAMPLE_VALUES // columns), 100) // len(parts)
+    heads = [np.empty((0, columns))]
     for part in parts:
         if not hasattr(part, "__dask_graph__") and (batch := next(part(), None)) is not None:
             heads.append(batch.points[:: max(len(batch.points) // each, 1)][:each].copy())

@@ -126,9 +126,6 @@ class Blocks:
             gathered[places] = found
         return values(0)[:0].copy() if gathered is None else gathered
 
-    def gather_field(self, folder: Folder, field: str, sites: np.ndarray) -> np.ndarray:
-        return self.gather(lambda block: folder[block][field], sites)
-
     def gather_points(self, sites: np.ndarray) -> np.ndarray:
         points = np.empty((len(sites), self.columns))
         for block, places, local in self.by_block(sites):

@@ -57,12 +57,9 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
         if not source.parts:
             raise InputError(_NO_ROWS)
         before = source.fingerprint and source.fingerprint()
-        graph: dict[Any, Any] = {}
-        parts = [_reference(graph, part) for part in source.parts]
-        turns = 1 if graph else reading_turns(source, run.engine.resources)
-        shares = [(first, *parts[first : first + turns]) for first in range(0, len(parts), turns)]
-        task = functools.partial(_scan_parts, folder, source.columns, sample_rate)
-        summary = run.reduce_graph(graph, add_tasks(graph, "scan", task, shares, spread=True), _merge)
+        task = functools.partial(_scan_part, folder, source.columns, sample_rate)
+        parts, step = list(enumerate(source.parts)), parts_at_once(source, run.engine.resources)
+        summary = _merge([_scan_wave(run, task, parts[at : at + step]) for at in range(0, len(parts), step)])
         if source.fingerprint and source.fingerprint() != before:
             folder.drop()
             raise DpcError("The input changed while it was being read. Run again when it is complete.")
@@ -84,17 +81,17 @@ def scan(run: Run, source: Source, key: Any, skip_invalid: bool, sample_rate: fl
     return found
 
 
-def reading_turns(source: Source, resources: Resources) -> int:
-    """The parts that one task reads in turn. It is more than 1 if memory cannot hold one for each worker."""
-    if source.decode_bytes <= resources.task_bytes:
-        return 1
+def parts_at_once(source: Source, resources: Resources) -> int:
+    """All, if memory holds one for each worker and one that waits. Else they are read a few at a time."""
     room = resources.workers * resources.task_bytes
+    if (resources.workers + 1) * source.decode_bytes <= room:
+        return len(source.parts)
     if source.decode_bytes > max(room, resources.memory_bytes):
         raise InputError(
             f"One chunk of the input takes about {source.decode_bytes // 10**6:,}MB to read, which is "
             "more than compute.memory allows. Raise that, or store the input in smaller chunks."
         )
-    return -(-len(source.parts) // max(room // source.decode_bytes, 1))
+    return max(room // source.decode_bytes, 1)
 
 
 def invalid_rows(count: int, rows: int, first_row: int, fault: str) -> InputError:
@@ -119,10 +116,10 @@ def _reference(graph: dict[Any, Any], part: Any) -> Any:
     return TaskRef(part.key)
 
 
-def _scan_parts(
-    folder: Folder, names: tuple[str, ...], sample_rate: float, first: int, *parts: Part
-) -> Record:
-    return _merge([_scan_part(folder, names, sample_rate, *numbered) for numbered in enumerate(parts, first)])
+def _scan_wave(run: Run, task: Callable[[int, Part], Record], parts: list[tuple[int, Any]]) -> Record:
+    graph: dict[Any, Any] = {}
+    arguments = [(index, _reference(graph, part)) for index, part in parts]
+    return run.reduce_graph(graph, add_tasks(graph, "scan", task, arguments, spread=True), _merge)
 
 
 def _scan_part(folder: Folder, names: tuple[str, ...], sample_rate: float, index: int, part: Part) -> Record:
@@ -180,7 +177,7 @@ def _describe_fault(batch: Batch, row: int, names: tuple[str, ...]) -> str:
     return f"has the weight {batch.weight[row] if batch.weight is not None else ''}"
 
 
-def _merge(parts: list[Any]) -> Record:
+def _merge(parts: list[Any]) -> dict[str, Any]:
     starts = np.cumsum([0, *(part["batch_rows"].sum() for part in parts[:-1])])
     merged: dict[str, Any] = {}
     for name in "batch_rows", "batch_keys", "sample", "fault":

@@ -50,10 +50,8 @@ class _Voters:
     def begin(
         self, stamps: Callable[[int], np.ndarray], rounds: Rounds, block: int
     ) -> tuple[Record, list[int]]:
-        given, stamp = (
-            stamps(block)[: self.graph.blocks.size(block)],
-            np.full(self.graph.slots(block), UNREACHED),
-        )
+        given = stamps(block)[: self.graph.blocks.size(block)]
+        stamp = np.full(self.graph.slots(block), UNREACHED)
         waiting = np.flatnonzero(given == UNREACHED)
         stamp[: len(given)] = given & LABEL
         stamp[waiting] = UNREACHED

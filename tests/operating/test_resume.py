@@ -201,3 +201,11 @@ def test_open_records_do_not_use_up_the_file_descriptors(tmp_path, monkeypatch):
     held = [store.get("stage/0")["values"] for _ in range(40)]
     assert len(files._mappings) <= 20
     assert all((array == values).all() for array in held)
+
+
+def test_folders_that_a_killed_run_was_deleting_do_not_pile_up(job):
+    job.cut_off("delta")
+    half_deleted = job.records / f"scan-1.2{files.GONE}"
+    (half_deleted / "0").mkdir(parents=True)
+    job.cut_off("halo")
+    assert not half_deleted.exists()
