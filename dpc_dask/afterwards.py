@@ -32,6 +32,6 @@ def summarised(
 def _write(output: Output, run: Run, stored: StoredResult) -> None:
     write_exports(output, run, stored)
     if output.report is not None:
-        from dpc_dask.report import write_report
+        from dpc_dask.report.page import write_report
 
         write_report(run, stored, output.report)

@@ -29,7 +29,7 @@ if TYPE_CHECKING:
     import pandas
     import xarray
 
-    from dpc_dask.report import Summary
+    from dpc_dask.report.summary import Summary
 
 PictureName = Literal["decision_graph", "map", "gamma", "prominence", "merge_tree"]
 _Section = Mapping[str, Any] | None
@@ -308,7 +308,7 @@ class Result(_Arrays):
 
     @functools.cached_property
     def _summary(self) -> "Summary":
-        from dpc_dask.report import summarise
+        from dpc_dask.report.summary import summarise
 
         with (
             open_engine(self._compute()) as engine,
@@ -325,7 +325,7 @@ class Result(_Arrays):
 
     def report(self, path: str | os.PathLike[str]) -> None:
         """Write all the pictures and tables as one HTML file that needs no network."""
-        from dpc_dask.report import write_page
+        from dpc_dask.report.page import write_page
 
         if not os.fspath(path).lower().endswith((".html", ".htm")):
             raise InputError(f"A report is an HTML file, so its name should end in .html; got {path}.")

@@ -76,7 +76,8 @@ def _write_points(
         name: result.create(name, blocks.rows, kind, blocks.chunk_rows, "point")
         for name, kind in kinds.items()
     }
-    columns = {name: column for name, column in columns.items() if name in targets}
+    varying = targets.keys() - ({"halo"} if model.halo is None else set())
+    columns = {name: column for name, column in columns.items() if name in varying}
     write_back(run, fresh_scratch(run, "write"), model.density, columns, targets)
     return targets
 

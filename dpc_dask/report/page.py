@@ -3,6 +3,7 @@
 import base64
 import functools
 import html
+import os
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,9 @@ import numpy as np
 from dpc_dask.report import tables
 from dpc_dask.report.drawing import INK, SHADES, Axis, Cells, Cloud, Dots, Line, Picture
 from dpc_dask.report.pictures import NO_MATRIX, Pictures
-from dpc_dask.report.summary import Summary
+from dpc_dask.report.summary import Summary, summarise
+from dpc_dask.runtime.run import Run
+from dpc_dask.store.files import files_at, is_url
 from dpc_dask.store.results import StoredResult
 
 
@@ -177,3 +180,14 @@ def _cloud(cloud: Cloud) -> dict[str, Any]:
         "color": _packed(cloud.color, "u1"),
         "palette": cloud.palette,
     }
+
+
+def write_report(run: Run, stored: StoredResult, path: str) -> None:
+    """One HTML file that needs no network."""
+    write_page(run.timed("report", lambda: summarise(run, stored)), path)
+
+
+def write_page(summary: Summary, path: str) -> None:
+    if not is_url(path):
+        os.makedirs(os.path.dirname(os.path.abspath(path)), exist_ok=True)
+    files_at(path).write(path, [render_page(summary).encode()])

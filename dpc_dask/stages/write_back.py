@@ -37,7 +37,7 @@ def write_back(
 ) -> None:
     """Fill `targets`: arrays with a value for each input row, whose chunks divide the blocks' `chunk_rows`.
 
-    A target with no column is one that the input's chunks keep, such as `id`. `folder` is scratch.
+    A target with no column gets what the input's chunks keep, such as `id`, or zeros. `folder` is scratch.
     """
     blocks = density.blocks
     send = functools.partial(_send, density, columns)
@@ -106,7 +106,7 @@ def _write_chunk(
         of_copies = {PARENT: site_row[copies], DELTA: np.zeros(len(copies))}
     for name, target in targets.items():
         if name not in columns:
-            target[start:stop] = kept[name]
+            target[start:stop] = kept.get(name, 0)
             continue
         values = in_order(name)
         if name in of_copies:
