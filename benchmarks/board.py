@@ -214,9 +214,10 @@ def time_cell(cell: Cell, options: argparse.Namespace, scheduler: str | None) ->
     if cell.has_peer and not options.no_peers:
         density = cell.sections["density"]
         scipy = partial(scipy_density_peaks, cell.points, **density, threads=CPU_COUNT)
-        times["peer"] = (
-            peer_seconds(options.peer, cell.points, density) if options.peer else best_seconds(scipy, 1)
-        )
+        if options.peer:
+            times["peer"] = peer_seconds(options.peer, cell.points, density, options.repeats)
+        else:
+            times["peer"] = best_seconds(scipy, 1)
     print(cell.name, {way: round(seconds, 3) for way, seconds in times.items()}, file=sys.stderr)
     return times
 

@@ -22,7 +22,7 @@ from benchmarks.baseline import scipy_density_peaks
 from benchmarks.harness import THIRTY_GAMMAS, WORKLOADS, best_seconds, mixture
 
 
-def peer_seconds(command: str, points: np.ndarray, density: dict[str, float]) -> float:
+def peer_seconds(command: str, points: np.ndarray, density: dict[str, float], repeats: int = 2) -> float:
     [(name, value)] = density.items()
     with tempfile.TemporaryDirectory() as folder:
         np.save(Path(folder, "points.npy"), points)
@@ -34,7 +34,7 @@ def peer_seconds(command: str, points: np.ndarray, density: dict[str, float]) ->
             "--threads",
             str(CPU_COUNT),
         ]
-        return min(float(subprocess.check_output(arguments).split()[0]) for _ in range(2))
+        return min(float(subprocess.check_output(arguments).split()[0]) for _ in range(repeats))
 
 
 def workloads(peer: str | None, seed: int) -> None:

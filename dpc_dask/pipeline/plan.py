@@ -47,7 +47,8 @@ class Plan:
         """Of the sample that blocks are cut on."""
         if self.blocks == 1 and self.rows < self.largest_block_rows // 8:
             return 1000 / self.largest_block_rows
-        per_block = min(max(20_000 // self.blocks, 256), max(10**7 // (self.blocks * self.columns), 64))
+        for_balance = min(20_000 // self.blocks, self.sizes.block_rows // 16)
+        per_block = min(max(for_balance, 256), max(10**7 // (self.blocks * self.columns), 64))
         return min(per_block / self.sizes.block_rows, 1.0)
 
 
