@@ -5,7 +5,8 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import cgutils, config, types
+from numba.core.codegen import get_host_cpu_features
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 WIDTH = 16
@@ -29,8 +30,10 @@ DOUBLE = Vector(types.float64, ir.VectorType(ir.DoubleType(), WIDTH), f"v{WIDTH}
 SINGLE = Vector(types.float32, ir.VectorType(ir.FloatType(), WIDTH), f"v{WIDTH}f32")
 WORD = Vector(types.int32, ir.VectorType(I32, WIDTH))
 STORED = {kind.dtype: kind for kind in (DOUBLE, SINGLE, WORD)}
-# A mask is kept in parts of one register each. LLVM would squeeze a whole one into bytes at every step.
-PART = 4
+_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+# A mask is kept in parts of one register each. Without the mask registers of AVX-512, LLVM would
+# squeeze a whole one into bytes at every step.
+PART = WIDTH if "+avx512f" in _FEATURES else 4
 _PART_BITS = ir.VectorType(ir.IntType(1), PART)
 MASK = Vector(types.boolean, ir.ArrayType(_PART_BITS, WIDTH // PART))
 
