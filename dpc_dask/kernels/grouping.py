@@ -6,6 +6,7 @@ from collections.abc import Callable
 import numpy as np
 
 from dpc_dask.kernels.jit import kernel
+from dpc_dask.kernels.lanes import ahead, prefetch
 
 
 def ranks(keys: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,6 +58,7 @@ def _scatterer(bits: str, dimensions: int) -> Callable[[np.ndarray, np.ndarray, 
 
 def _scatter_values(values: np.ndarray, places: np.ndarray, out: np.ndarray) -> None:
     for item in range(len(places)):
+        prefetch(out, ahead(places, item))
         out[np.uint32(places[item])] = values[item]
 
 

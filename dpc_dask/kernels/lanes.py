@@ -12,6 +12,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 from numba.extending import intrinsic
 
+from dpc_dask.kernels.jit import inlined
 from dpc_dask.kernels.vectors import (
     BITS,
     DOUBLE,
@@ -35,6 +36,8 @@ from dpc_dask.kernels.vectors import (
 
 Lanes: TypeAlias = Any  # these exist only inside kernels
 Mask: TypeAlias = Any
+
+_AHEAD = 48
 
 
 def _primitive(function: Callable[..., Any]) -> Any:
@@ -254,6 +257,12 @@ def prefetch(_: Any, array: Any, at: Any) -> Any:
         return context.get_dummy_value()
 
     return types.none(array, types.int64), generate
+
+
+@inlined
+def ahead(array: Any, at: int) -> Any:
+    """The item that a loop at `at` will need by the time that a prefetch arrives."""
+    return item(array, min(at + _AHEAD, len(array) - 1))
 
 
 @_primitive

@@ -3,7 +3,7 @@
 import numpy as np
 
 from dpc_dask.kernels.jit import inlined, kernel
-from dpc_dask.kernels.lanes import prefetch
+from dpc_dask.kernels.lanes import ahead, prefetch
 
 LARGEST_COORDINATE = 1e150  # beyond it, squared distances overflow
 
@@ -70,7 +70,7 @@ def _fold(
     count, wrap = 0, len(table) - 1
     group_bits = wrap >> 1
     for row in range(len(points)):
-        prefetch(table, np.int64(hashed[min(row + 16, len(points) - 1)] >> np.uint64(32)) & wrap)
+        prefetch(table, np.int64(ahead(hashed, row) >> np.uint64(32)) & wrap)
         slot = np.int64(hashed[row] >> np.uint64(32)) & wrap
         tag = np.int64(hashed[row]) & 0x7FFFFFFF & ~group_bits
         while table[slot] >= 0:

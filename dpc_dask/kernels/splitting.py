@@ -102,6 +102,7 @@ def _cut(
     scale, last_bin = bins / (5 * spread + 1e-150), bins - 1.0
     ends[:bins] = 0
     for at in range(len(rows)):
+        lanes.prefetch(points, lanes.ahead(rows, at) * points.shape[1] + column)
         place = (lanes.item(points, rows[at] * points.shape[1] + column) - mean) * scale + 0.5 * bins
         place = place if place > 0.0 else 0.0
         bin_of[at] = found = np.int64(place if place < last_bin else last_bin)

@@ -111,9 +111,10 @@ def _boxes(packed: np.ndarray, sites: int, leaf_sites: int) -> np.ndarray:
 def _pack(points: np.ndarray, order: np.ndarray, packed: np.ndarray) -> None:
     for packet in range(len(packed)):
         for lane in range(WIDTH):
-            row = order[min(packet * WIDTH + lane, len(order) - 1)]
+            at = min(packet * WIDTH + lane, len(order) - 1)
+            lanes.prefetch(points, lanes.ahead(order, at) * points.shape[1])
             for column in range(points.shape[1]):
-                packed[packet, column, lane] = points[row, column]
+                packed[packet, column, lane] = lanes.item(points, order[at] * points.shape[1] + column)
 
 
 @kernel
