@@ -30,10 +30,10 @@ DOUBLE = Vector(types.float64, ir.VectorType(ir.DoubleType(), WIDTH), f"v{WIDTH}
 SINGLE = Vector(types.float32, ir.VectorType(ir.FloatType(), WIDTH), f"v{WIDTH}f32")
 WORD = Vector(types.int32, ir.VectorType(I32, WIDTH))
 STORED = {kind.dtype: kind for kind in (DOUBLE, SINGLE, WORD)}
-_FEATURES = get_host_cpu_features() if config.CPU_FEATURES is None else config.CPU_FEATURES
+_FEATURES = vars(config)["CPU_FEATURES"]  # that Numba compiles for; None stands for this processor's
 # A mask is kept in parts of one register each. Without the mask registers of AVX-512, LLVM would
 # squeeze a whole one into bytes at every step.
-PART = WIDTH if "+avx512f" in _FEATURES else 4
+PART = WIDTH if "+avx512f" in (get_host_cpu_features() if _FEATURES is None else _FEATURES) else 4
 _PART_BITS = ir.VectorType(ir.IntType(1), PART)
 MASK = Vector(types.boolean, ir.ArrayType(_PART_BITS, WIDTH // PART))
 
