@@ -127,9 +127,14 @@ def main() -> None:
         sections["affinity"] = {"n_clusters": arguments.exemplars}
     if arguments.report:
         sections["output"] = {"report": "report.html"}
-    seconds = float(np.median([report("Zarr", folder, points, **sections) for _ in range(arguments.repeats)]))
-    if arguments.peer:
-        other = peer_seconds(arguments.peer, zarr.open_array(points, mode="r")[:], density)
+    ours, theirs = [], []
+    for _ in range(arguments.repeats):  # in turn, so that a busy spell of the machine slows both
+        ours.append(report("Zarr", folder, points, **sections))
+        if arguments.peer:
+            theirs.append(peer_seconds(arguments.peer, zarr.open_array(points, mode="r")[:], density, 1))
+    seconds = float(np.median(ours))
+    if theirs:
+        other = np.median(theirs)
         print(f"The peer in memory: {other:.1f} s, {other / seconds:.2f} x our {seconds:.2f} s")
     if arguments.report:
         print(f"  report: {(folder / 'report.html').stat().st_size / 1e6:.1f} MB")
