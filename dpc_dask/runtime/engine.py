@@ -89,7 +89,7 @@ class Threads:
             advance(done, done + len(state["running"]) + len(state["ready"]) + len(state["waiting"]))
 
         callbacks = [(None, None, None, finished, None)]
-        if len(graph) <= 3:  # one task and its context: not worth waking a thread
+        if len(graph) <= 2:  # one task and its context: not worth waking a thread
             return list(dask.local.get_sync(graph, keys, callbacks=callbacks))
         running: set[Future[Any]] = set()
 
